@@ -1,0 +1,1 @@
+"""Kernels that several estimator families share."""
