@@ -1,0 +1,1 @@
+"""briskit timed beside its fastest peers."""

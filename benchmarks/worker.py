@@ -1,0 +1,68 @@
+"""Time one contender on one workload, in a process of its own, and print the result as JSON."""
+
+import ctypes
+import gc
+import json
+import platform
+import sys
+import time
+import warnings
+from pathlib import Path
+
+from benchmarks.workload import all_workloads
+
+ENOUGH_SECONDS = 1.5  # repeat until the runs after the warm-up have taken this long
+LONG_RUN_SECONDS = 6  # a peer that takes longer gains nothing from a warm-up, and runs once
+MAX_RUNS = 200
+MEASURES_MEMORY = platform.libc_ver()[0] == "glibc"
+
+
+def peak_megabytes():
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) / 1024
+
+
+def timed(call):
+    start = time.perf_counter()
+    result = call()
+    return time.perf_counter() - start, result
+
+
+def timed_with_memory(call):
+    """Seconds, result, and the megabytes that the call added at its peak."""
+    if not MEASURES_MEMORY:
+        return *timed(call), None
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = peak_megabytes()
+    return *timed(call), round(peak_megabytes() - before)
+
+
+def measure(workload, name):
+    contender = workload.contenders[name]
+    data, model = workload.data(), contender.make()
+    if workload.prepare:
+        workload.prepare(model, data)
+
+    def call():
+        return (contender.run or workload.run)(model, data)
+
+    best, result, megabytes = timed_with_memory(call)
+    if best < LONG_RUN_SECONDS or name == "briskit":
+        first, result, megabytes = timed_with_memory(call)
+        times = [first]
+        while sum(times) < ENOUGH_SECONDS and len(times) < MAX_RUNS:
+            times.append(timed(call)[0])
+        best = min(best, *times)
+    quality = (contender.quality or workload.quality)(model, result, data)
+    return {"seconds": best, "quality": float(quality), "megabytes": megabytes}
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    try:
+        outcome = measure(all_workloads()[sys.argv[1]], sys.argv[2])
+    except (FileNotFoundError, ModuleNotFoundError) as missing:
+        outcome = {"skipped": str(missing)}
+    print("\n" + json.dumps(outcome))

@@ -1,0 +1,70 @@
+"""Give code that imports from scikit-learn briskit's classes instead.
+
+scikit-learn itself, and libraries that build on its internals, must keep the originals. So
+nothing is overwritten: each name becomes a descriptor that looks at who is asking.
+"""
+
+import sys
+from collections.abc import Callable, Iterator
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any
+
+MODULES = (
+    "cluster",
+    "decomposition",
+    "discriminant_analysis",
+    "ensemble",
+    "feature_extraction.text",
+    "feature_selection",
+    "impute",
+    "linear_model",
+    "manifold",
+    "metrics",
+    "model_selection",
+    "neighbors",
+    "neural_network",
+    "preprocessing",
+    "svm",
+    "tree",
+)
+
+
+def owned_names() -> Iterator[tuple[str, str, Any]]:
+    """The module, name and object of each public class and function that is briskit's own."""
+    for path in MODULES:
+        if find_spec(f"briskit.{path.partition('.')[0]}") is None:
+            continue
+        module = import_module(f"briskit.{path}")
+        for name in module.__all__:
+            if getattr(getattr(module, name), "__module__", "").startswith("briskit."):
+                yield path, name, getattr(module, name)
+
+
+class _SwappedName:
+    def __init__(self, name: str, ours: Any, wants_ours: Callable[[str], bool]) -> None:
+        self.name, self.ours, self.wants_ours = name, ours, wants_ours
+
+    def __get__(self, module: ModuleType, owner: type) -> Any:
+        asker = sys._getframe(1).f_code
+        # Code that does not spell the name out, such as a call of pickle.load, means the original.
+        spelled = self.name in asker.co_names or ("*",) in asker.co_consts
+        return (
+            self.ours if spelled and self.wants_ours(asker.co_filename) else vars(module)[self.name]
+        )
+
+    def __set__(self, module: ModuleType, value: Any) -> None:
+        vars(module)[self.name] = value
+
+
+def swap(wants_ours: Callable[[str], bool]) -> None:
+    """From now on, source files for which `wants_ours(path)` holds import briskit's classes."""
+    for path, name, ours in list(owned_names()):
+        public = import_module(f"sklearn.{path}")
+        if name not in vars(public):
+            continue
+        for module in {public, sys.modules[vars(public)[name].__module__]}:
+            if type(module) is ModuleType:
+                module.__class__ = type("SwappedModule", (ModuleType,), {})
+            setattr(type(module), name, _SwappedName(name, ours, wants_ours))
