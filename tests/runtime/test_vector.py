@@ -29,3 +29,22 @@ def test_operations_match_numpy(dtype):
     assert total == pytest.approx(y.sum(), rel=1e-4)
     assert_array_equal([(mask >> i) & 1 for i in range(n)], y <= 0)
     assert bit == 3
+
+
+@kernel
+def exercise_strip(a, out):
+    x = v.load_strip(a, 1)
+    v.store(out, 0, v.where_at_most(x, v.broadcast(0.0, x), x * x, x))
+    return v.lane_min(x), v.at_most(x, v.broadcast(0.0, x))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_strips_match_numpy(dtype):
+    n = v.STRIP_BYTES // np.dtype(dtype).itemsize
+    a = np.random.default_rng(0).normal(size=n + 1).astype(dtype)
+    out = np.empty(n, dtype)
+    least, mask = exercise_strip(a, out)
+    x = a[1:]
+    assert_array_equal(out, np.where(x <= 0, x * x, x))
+    assert least == x.min()
+    assert_array_equal([(mask >> i) & 1 for i in range(n)], x <= 0)

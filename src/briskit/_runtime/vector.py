@@ -1,7 +1,8 @@
 """A vector of floats that fills one register, for the loops that a compiler cannot vectorise.
 
 It lowers to LLVM's generic vectors, so the same kernel runs on AVX-512, AVX2 and NEON. Inside a
-kernel, vectors of one dtype support ``+ - * /`` and ``abs``, and the functions below.
+kernel, vectors of one dtype support ``+ - * /`` and ``abs``, and the functions below. A strip is
+a longer vector that spans several registers, so that four of them make a tile on any processor.
 """
 
 import operator
@@ -30,12 +31,13 @@ def _host_registers() -> tuple[int, int]:
 
 # The size of a vector, and how many the processor holds at once: size a tile from both.
 VECTOR_BYTES, REGISTER_COUNT = _host_registers()
+STRIP_BYTES = VECTOR_BYTES * REGISTER_COUNT // 8  # four strips fill half of the registers
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: Any, n_bytes: int = VECTOR_BYTES) -> None:
         self.dtype = dtype
-        self.lanes = 8 * VECTOR_BYTES // dtype.bitwidth
+        self.lanes = 8 * n_bytes // dtype.bitwidth
         super().__init__(f"Vector({self.lanes} x {dtype})")
 
 
@@ -46,12 +48,11 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, vector: Vector) -> Any:
     """A pointer to the vector that starts at ``array.flat[index]``."""
     array_type, index_type = signature.args[:2]
     array = context.make_array(array_type)(context, builder, arguments[0])
     index = context.cast(builder, arguments[1], index_type, types.intp)
-    vector = Vector(array_type.dtype)
     if context.enable_boundscheck:
         for end in (index, builder.add(index, index.type(vector.lanes - 1))):
             cgutils.do_boundscheck(context, builder, end, array.nitems)
@@ -79,14 +80,23 @@ def lanes(typing: Any, array: Any) -> Any:
     return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
 
 
+def _load(array: Any, index: Any, vector: Vector) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments, vector), align=1)
+
+    return (vector(array, index), emit) if array.layout == "C" else None
+
+
 @intrinsic
 def load(typing: Any, array: Any, index: Any) -> Any:
     """The vector that starts at ``array.flat[index]`` of a C-contiguous array."""
+    return _load(array, index, Vector(array.dtype))
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=1)
 
-    return (Vector(array.dtype)(array, index), emit) if array.layout == "C" else None
+@intrinsic
+def load_strip(typing: Any, array: Any, index: Any) -> Any:
+    """The strip of `STRIP_BYTES` that starts at ``array.flat[index]`` of a C-contiguous array."""
+    return _load(array, index, Vector(array.dtype, STRIP_BYTES))
 
 
 @intrinsic
@@ -94,16 +104,17 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     """Write a vector at ``array.flat[index]`` of a C-contiguous array."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=1)
+        address = _address(context, builder, signature, arguments, vector)
+        builder.store(arguments[2], address, align=1)
 
-    fits = array.layout == "C" and vector == Vector(array.dtype)
+    fits = array.layout == "C" and isinstance(vector, Vector) and vector.dtype == array.dtype
     return (types.void(array, index, vector), emit) if fits else None
 
 
 @intrinsic
 def broadcast(typing: Any, value: Any, like: Any) -> Any:
-    """A vector with `value` in every lane, in the dtype of the array or vector `like`."""
-    vector = Vector(like.dtype)
+    """A vector with `value` in every lane, of the same kind as the array or vector `like`."""
+    vector = like if isinstance(like, Vector) else Vector(like.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         scalar = context.cast(builder, arguments[0], value, vector.dtype)
@@ -150,19 +161,40 @@ def _absolute(typing: Any, a: Any) -> Any:
     return _lanewise(lambda builder, x: _call_llvm(builder, "llvm.fabs", [x]), a)
 
 
-@intrinsic
-def lane_sum(typing: Any, vector: Any) -> Any:
-    """The sum of the lanes, added in halves."""
+def _fold(vector: Vector, combine: Callable[..., Any]) -> Any:
+    """The typing and code of a reduction that combines the halves of a vector down to one lane."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         total, half = arguments[0], vector.lanes // 2
         while half:
             low, high = list(range(half)), list(range(half, 2 * half))
-            total = builder.fadd(_shuffle(builder, total, low), _shuffle(builder, total, high))
+            total = combine(builder, _shuffle(builder, total, low), _shuffle(builder, total, high))
             half //= 2
         return builder.extract_element(total, ir.IntType(32)(0))
 
     return vector.dtype(vector), emit
+
+
+@intrinsic
+def lane_sum(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes, added in halves."""
+    return _fold(vector, lambda builder, x, y: builder.fadd(x, y))
+
+
+@intrinsic
+def lane_min(typing: Any, vector: Any) -> Any:
+    """The smallest of the lanes, none of which may be NaN."""
+    return _fold(vector, lambda ops, x, y: ops.select(ops.fcmp_ordered("<", x, y), x, y))
+
+
+@intrinsic
+def where_at_most(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """Lane by lane, ``then if a <= b else otherwise``."""
+
+    def emit(builder: Any, x: Any, y: Any, *choices: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<=", x, y), *choices)
+
+    return _lanewise(emit, a, b, then, otherwise)
 
 
 @intrinsic
@@ -171,7 +203,7 @@ def at_most(typing: Any, a: Any, b: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         bits = builder.bitcast(builder.fcmp_ordered("<=", *arguments), ir.IntType(a.lanes))
-        return builder.zext(bits, ir.IntType(64))
+        return builder.zext(bits, ir.IntType(64))  # a strip has at most 64 lanes
 
     return (types.int64(a, b), emit) if a == b else None
 
