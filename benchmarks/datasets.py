@@ -35,14 +35,14 @@ def split(X, y):
 
 
 def encode(frame, encoding):
-    """As "codes" (integers), "one-hot" (standardised too) or "frame" (category columns)."""
+    """As "codes" (integers), "one-hot" (less a level; standardised) or "frame" (categories)."""
     text = frame.select_dtypes(exclude="number").columns
     frame = frame.astype(dict.fromkeys(text, "category"))
     if encoding == "frame":
         return frame
     if encoding == "codes":
         return frame.assign(**{name: frame[name].cat.codes for name in text}).to_numpy(float)
-    X = pd.get_dummies(frame).to_numpy(float)
+    X = pd.get_dummies(frame, drop_first=True).to_numpy(float)
     return (X - X.mean(axis=0)) / X.std(axis=0)
 
 

@@ -5,10 +5,11 @@ function is a building block, merged into each kernel that calls it. Both take a
 and namedtuples of them; a function or closure as an argument would defeat the cache.
 """
 
+import contextlib
 import functools
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast, overload
 
 from numba import types
@@ -25,7 +26,23 @@ class CompileLog:
     """What this process has compiled because the cache did not hold it."""
 
     count = 0
-    seconds = 0.0
+    _pauses: tuple[float, float | None] = (0.0, None)  # seconds so far, and when this one began
+
+    @classmethod
+    def clock(cls) -> float:
+        """Seconds on a clock that stands still while a kernel compiles. Time limits use it."""
+        paused, since = cls._pauses
+        return (time.monotonic() if since is None else since) - paused
+
+    @classmethod
+    @contextlib.contextmanager
+    def pause_clock(cls) -> Iterator[None]:
+        paused, since = cls._pauses[0], time.monotonic()
+        cls._pauses = paused, since
+        try:
+            yield
+        finally:
+            cls._pauses = paused + time.monotonic() - since, None
 
     @classmethod
     def note_miss(cls) -> None:
@@ -59,9 +76,8 @@ class Kernel(CPUDispatcher):
         with global_compiler_lock:
             given = tuple(self.typeof_pyval(argument) for argument in arguments)
             writable = tuple(_as_writable(numba_type) for numba_type in given)
-            start = time.perf_counter()
-            entry_point = self.compile(writable)
-            CompileLog.seconds += time.perf_counter() - start
+            with CompileLog.pause_clock():
+                entry_point = self.compile(writable)
             if given != writable and given not in self._aliases:
                 self._aliases.add(given)
                 self._insert([numba_type._code for numba_type in given], entry_point, False)

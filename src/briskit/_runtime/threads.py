@@ -11,7 +11,6 @@ import math
 import os
 import queue
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -19,6 +18,8 @@ import joblib
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
 import sklearn
 from threadpoolctl import ThreadpoolController
+
+from briskit._runtime.compile import CompileLog
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -65,7 +66,7 @@ def thread_count(n_jobs: int | None = None) -> int:
 def checkpoint() -> None:
     """Raise `Cancelled` if this thread's work is no longer wanted. Call it between kernels."""
     job = _this_thread.job
-    if (job is not None and job.error is not None) or time.monotonic() > _this_thread.deadline:
+    if (job is not None and job.error is not None) or CompileLog.clock() > _this_thread.deadline:
         raise Cancelled
 
 
@@ -73,7 +74,7 @@ def checkpoint() -> None:
 def time_limit(seconds: float) -> Iterator[None]:
     """Cancel the block, and the tasks that it starts, at the first checkpoint after `seconds`."""
     outer = _this_thread.deadline
-    _this_thread.deadline = min(outer, time.monotonic() + seconds)
+    _this_thread.deadline = min(outer, CompileLog.clock() + seconds)
     try:
         yield
     finally:

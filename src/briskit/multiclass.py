@@ -1,0 +1,5 @@
+"""Many classes from a binary classifier, borrowed from scikit-learn."""
+
+from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
+
+__all__ = ["OneVsOneClassifier", "OneVsRestClassifier"]

@@ -1,0 +1,119 @@
+"""From a model to JSON values and a list of arrays. `_decoder` is its mirror.
+
+None, booleans, finite numbers, strings and lists stand for themselves. Anything else is a JSON
+object whose "kind" says how to rebuild it from its "parts".
+"""
+
+import datetime
+import math
+import sys
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import Bunch
+
+from briskit._runtime.state import Storable
+from briskit.storage import _registry
+
+PLAIN = frozenset({type(None), bool, int, str})
+PYTHON_TYPES = {cls.__name__: cls for cls in (bool, int, float, str, object)}
+
+
+class Encoder:
+    def __init__(self) -> None:
+        self.arrays: list[np.ndarray] = []
+        self._objects: list[Any] = []
+        self._numbers: dict[int, int] = {}  # by id(): what is met twice is stored once
+
+    def encode(self, value: Any, where: str) -> Any:
+        """`where` names the value's place in the model, for errors."""
+        cls = type(value)
+        if cls in PLAIN or (cls is float and math.isfinite(value)):
+            return value
+        if cls is list:
+            return [item if type(item) in PLAIN else self.encode(item, where) for item in value]
+        if cls in (np.ndarray, np.memmap) and not value.dtype.hasobject:
+            return {"kind": "array", "number": self._number(value, self.arrays)}
+        if id(value) in self._numbers:
+            return {"kind": "reference", "number": self._numbers[id(value)]}
+        if name := _registry.name_of_class(cls):
+            return self._encode_object(value, name)
+        if description := _take_apart(value) or _take_apart_foreign(value):
+            kind, *parts = description
+            return {"kind": kind, "parts": self.encode(parts, where)}
+        name = getattr(value, "__qualname__", None) or f"{cls.__module__}.{cls.__qualname__}"
+        raise TypeError(
+            f"Cannot save {where}: it holds {name!r}. A model file stores briskit's classes, the "
+            "steps that it borrows and plain data, and never code."
+        )
+
+    def _number(self, value: Any, stored: list[Any]) -> int:
+        if id(value) not in self._numbers:
+            self._numbers[id(value)] = len(stored)
+            stored.append(value)
+        return self._numbers[id(value)]
+
+    def _encode_object(self, instance: Any, name: str) -> dict[str, Any]:
+        title = type(instance).__name__
+        state: Any = instance.__getstate__() if isinstance(instance, Storable) else vars(instance)
+        if name == "sklearn.Pipeline":
+            state = state | {"memory": None}  # a path on this machine
+        encoded = {key: self.encode(part, f"{title}.{key}") for key, part in (state or {}).items()}
+        self._number(instance, self._objects)  # after its parts, as the decoder will meet it
+        return {"kind": "object", "class": name, "state": encoded}
+
+
+def _take_apart(value: Any) -> tuple[Any, ...] | None:
+    """The kind and the parts of a value from Python or NumPy."""
+    cls = type(value)
+    if cls is float:
+        return "float", repr(value)
+    if cls is tuple:
+        return "tuple", *value
+    if cls in (set, frozenset):
+        return cls.__name__, *sorted(value, key=repr)
+    if cls in (dict, Bunch):
+        return cls.__name__.lower(), list(value), list(value.values())
+    if cls in (range, slice):
+        return cls.__name__, value.start, value.stop, value.step
+    if cls is bytes:
+        return "bytes", value.hex()
+    if cls in (datetime.date, datetime.datetime):
+        return cls.__name__, value.isoformat()
+    if cls is np.ndarray and value.dtype == object:
+        return "object array", value.shape, value.ravel().tolist()
+    if cls is np.ma.MaskedArray:
+        return "masked array", np.asarray(value.data), np.ma.getmaskarray(value)
+    if isinstance(value, np.generic):
+        return "scalar", value.dtype, value.item()
+    if isinstance(value, np.dtype) and value.fields is None:
+        return "dtype", value.str
+    if isinstance(value, type) and (
+        issubclass(value, np.generic) or value in PYTHON_TYPES.values()
+    ):
+        return "type", value.__name__ if value in PYTHON_TYPES.values() else np.dtype(value).str
+    if cls is np.random.RandomState:
+        return "random state", *value.get_state()
+    if callable(value) and (name := _registry.name_of_function(value)):
+        return "function", name
+    return None
+
+
+def _take_apart_foreign(value: Any) -> tuple[Any, ...] | None:
+    """The kind and the parts of a value from SciPy or pandas."""
+    if sp.issparse(value):
+        layout = "csc" if value.format == "csc" else "csr"
+        name = f"{layout}_{'matrix' if sp.isspmatrix(value) else 'array'}"
+        value = value.asformat(layout)
+        return "sparse", name, value.shape, value.data, value.indices, value.indptr
+    stats, pandas = sys.modules.get("scipy.stats"), sys.modules.get("pandas")
+    if stats and isinstance(value, stats.distributions.rv_frozen):
+        family: Any = value.dist
+        if type(family) is type(getattr(stats, family.name, None)):
+            return "distribution", family.name, value.args, value.kwds
+    elif pandas and value is pandas.NA:
+        return ("missing",)
+    elif pandas and isinstance(value, pandas.Index):
+        return "index", value.to_numpy()
+    return None
