@@ -1,0 +1,212 @@
+"""Gram matrices of centred rows: the one statistic behind least squares, PCA and LDA."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from briskit._engines.blocks import Source, add_column_products, as_source, new_block, pack
+from briskit._engines.products import TINY, in_steps, ordered_sum, row_ranges
+from briskit._engines.rows import Dataset, Rows, sample_rows
+from briskit._runtime.compile import inlined, kernel
+from briskit._runtime.threads import parallel_map
+from briskit._runtime.vector import at_most, broadcast, lanes, load, lowest_bit
+
+_BLOCK_ROWS = 128
+_WIDEST_BLOCK = 1200  # columns; a wider block leaves the cache, and BLAS does better
+_SLAB = 2**23  # values that are centred at a time for BLAS and LAPACK
+_UNWEIGHTED = np.empty(0)
+
+
+class NonFiniteError(ValueError):
+    """A sum over the data is infinite or NaN."""
+
+    def __init__(self) -> None:
+        super().__init__("The input has NaN, infinity, or values too large to square.")
+
+
+@inlined
+def _add_sparse_products(
+    row: np.ndarray, width: int, places: np.ndarray, values: np.ndarray, gram: np.ndarray
+) -> None:
+    """Add the upper triangle of a row's outer product, visiting only its non-zero values."""
+    count, zero = 0, broadcast(0, row)
+    for left in range(0, width, 64):
+        present = 0
+        for j in range(left, min(left + 64, width), lanes(row)):
+            present |= (at_most(abs(load(row, j)), zero) ^ ((1 << lanes(row)) - 1)) << (j - left)
+        while present:
+            places[count] = left + lowest_bit(present)
+            values[count] = row[places[count]]
+            count += 1
+            present &= present - 1
+    for a in range(count):
+        sums, value = gram[places[a]], values[a]
+        for b in range(np.uint64(a), np.uint64(count)):
+            sums[places[b]] += value * values[b]
+
+
+@kernel
+def _add_products(
+    source: Source,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    shift: np.ndarray,
+    start: int,
+    stop: int,
+    mostly_zero: bool,
+    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
+    gram: np.ndarray,
+) -> None:
+    block, places, values = scratch
+    n_columns, width = source.n_columns, len(shift) + 1
+    height = 4 if mostly_zero and not source.by_column else _BLOCK_ROWS
+    for first in range(start, stop, height):
+        count = min(height, stop - first)
+        pack(source, first, count, shift, block)
+        for i in range(count):
+            row = block[i]
+            for k in range(targets.shape[1]):
+                row[n_columns + k] = targets[first + i, k] - shift[n_columns + k]
+            row[width - 1] = 1
+            if len(weights):
+                root = block.dtype.type(np.sqrt(weights[first + i]))
+                for j in range(width):
+                    row[j] *= root
+            if mostly_zero:
+                _add_sparse_products(row, width, places, values, gram)
+        if not mostly_zero:
+            add_column_products(block, block, count, np.int64(0), width, gram)
+
+
+@kernel
+def _mirror(matrix: np.ndarray) -> None:
+    """Copy the upper triangle to the lower, in squares that fit the cache."""
+    for top in range(0, len(matrix), 32):
+        for j in range(top, len(matrix)):
+            for i in range(top, min(top + 32, j)):
+                matrix[j, i] = matrix[i, j]
+
+
+def slab(
+    X: Any, targets: np.ndarray, weights: Any, shift: np.ndarray, part: slice = slice(None)
+) -> np.ndarray:
+    """Some rows of sqrt(weights) * [X - shift, targets - shift, 1], dense and in float64."""
+    X, targets = X[part], targets[part]
+    out = np.ones((X.shape[0], len(shift) + 1))
+    out[:, : X.shape[1]] = X if isinstance(X, np.ndarray) else X.toarray()
+    out[:, X.shape[1] : -1] = targets
+    out[:, :-1] -= shift
+    if weights is not None:
+        out *= np.sqrt(weights[part])[:, None]
+    return out
+
+
+def slab_slices(n_rows: int, width: int, size: int = _SLAB) -> list[slice]:
+    step = max(size // width, 256)
+    return [slice(start, start + step) for start in range(0, n_rows, step)]
+
+
+def column_products(matrix: np.ndarray) -> np.ndarray:
+    """``matrix.T @ matrix`` by BLAS, in tiles that our own threads share."""
+    width = matrix.shape[1]
+    step = min(512, max(96, -(-width // 3)))
+    out = np.empty((width, width), matrix.dtype)
+
+    def fill(corner: tuple[int, int]) -> None:
+        down, across = (slice(first, first + step) for first in corner)
+        with np.errstate(invalid="ignore", over="ignore"):  # callers check the diagonal
+            tile = matrix[:, down].T @ matrix[:, across]
+        out[down, across], out[across, down] = tile, tile.T
+
+    corners = [(i, j) for j in range(0, width, step) for i in range(0, j + 1, step)]
+    parallel_map(fill, sorted(corners, key=lambda corner: corner[0] == corner[1]))
+    return out
+
+
+def cross_products(
+    X: Any, targets: np.ndarray, weights: Any, shift: np.ndarray, precision: Any = np.float64
+) -> np.ndarray:
+    """Z' diag(weights) Z for Z = [X - shift, targets - shift, 1], in float64.
+
+    Its last row is the weighted sum of each column of Z, ending in the total weight.
+    """
+    (n_rows, n_columns), width = X.shape, len(shift) + 1
+    dense = isinstance(X, np.ndarray)
+    if n_rows * width <= TINY:
+        rows = slab(X, targets, weights, shift)
+        return rows.T @ rows
+    filled = np.mean(sample_rows(X) != shift[:n_columns]) * n_columns if dense else X.nnz / n_rows
+    work = width * width * np.dtype(precision).itemsize / 1000 + width
+    mostly_zero = bool((filled + 8) ** 2 / 4 + width < work)
+    if mostly_zero:
+        work, precision = (filled + 8) ** 2 / 4 + width, np.float64
+    elif width > _WIDEST_BLOCK:
+        total = np.zeros((width, width))
+        for part in slab_slices(n_rows, width):
+            rows = slab(X, targets, weights, shift, part)
+            total += column_products(rows.astype(precision, copy=False))
+        return total
+    source, rounded = as_source(X), shift.astype(precision)
+    weights = _UNWEIGHTED if weights is None else weights
+
+    def partial_sum(bounds: tuple[int, int]) -> np.ndarray:
+        gram, block = new_block(width, width, precision), new_block(_BLOCK_ROWS, width, precision)
+        scratch = block, np.empty(width, np.uint32), np.empty(width)
+
+        def step(first: int, last: int) -> None:
+            _add_products(
+                source, targets, weights, rounded, first, last, mostly_zero, scratch, gram
+            )
+
+        in_steps(step, *bounds, work)
+        return gram[:width, :width]
+
+    parts = parallel_map(partial_sum, row_ranges(n_rows, work, 2 * width * width))
+    total = np.ascontiguousarray(ordered_sum(parts))
+    _mirror(total)
+    return total
+
+
+def _cross_products_of(rows: Rows, shift: np.ndarray, precision: Any) -> np.ndarray:
+    targets = rows.y if len(shift) > rows.n_columns else np.empty((rows.n_rows, 0))
+    return cross_products(rows.X, targets, rows.weights, shift, precision)
+
+
+class Scatter(NamedTuple):
+    """Weighted sums of products of the columns of [X, y], about `centre`."""
+
+    weight: float
+    centre: np.ndarray
+    matrix: np.ndarray
+
+
+def scatter_of(data: Dataset, *, centred: bool = True, precision: Any = np.float64) -> Scatter:
+    """The scatter of features and targets about their means or, if not `centred`, about zero.
+
+    Raises `NonFiniteError` if the data is not finite, so no other pass need check that.
+    """
+    shift = np.concatenate((data.pivot, data.target_pivot))
+    with np.errstate(invalid="ignore", over="ignore"):
+        sums = data.total(_cross_products_of, shift, precision)
+    squares = sums.diagonal()[:-1]
+    if (
+        precision != np.float64
+        and not ((squares < 1e30) & ((squares > 1e-20) | (squares == 0))).all()
+    ):
+        return scatter_of(data, centred=centred)  # the squares leave the range of float32
+    if not np.isfinite(squares).all():
+        raise NonFiniteError
+    weight = sums[-1, -1]
+    drift = sums[-1, :-1] / weight
+    if (weight * drift * drift > 0.99 * squares).any():  # the pivot was far from some mean
+        shift = (shift + drift).astype(precision).astype(np.float64)
+        sums = data.total(_cross_products_of, shift, precision)
+        drift = sums[-1, :-1] / weight
+    mean, root = shift + drift, np.sqrt(weight)
+    matrix = np.multiply.outer(-root * drift, root * drift)
+    matrix += sums[:-1, :-1]
+    if centred:
+        return Scatter(weight, mean, matrix)
+    return Scatter(
+        weight, np.zeros(len(mean)), matrix + np.multiply.outer(root * mean, root * mean)
+    )

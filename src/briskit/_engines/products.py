@@ -1,0 +1,225 @@
+"""The products of a centred data matrix with a few vectors: (X - shift) W' and D' (X - shift).
+
+X is dense in either order, or CSR. Results have the same bits on any number of threads.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from briskit._engines.blocks import (
+    Source,
+    add_column_products,
+    add_row,
+    as_source,
+    new_block,
+    pack,
+    row_dot,
+    write_row_products,
+)
+from briskit._runtime.compile import kernel
+from briskit._runtime.threads import checkpoint, chunks, parallel_map
+
+TINY = 2**14  # up to this many values, NumPy is done before a block is set up
+
+
+def stored_values(X: Any) -> int:
+    return X.size if isinstance(X, np.ndarray) else len(X.data)
+
+
+def row_ranges(n_rows: int, work_per_row: float, setup_work: float) -> list[tuple[int, int]]:
+    """Like `chunks`, for tasks that each spend `setup_work` on a block or a partial sum."""
+    work = n_rows * work_per_row
+    count = min(len(chunks(n_rows, work_per_row)), max(2, work / (32 * setup_work + 500_000)))
+    size = max(1, math.ceil(n_rows / 2 ** int(math.log2(count))))  # even shares for 2, 4, 8 cores
+    return [(start, min(start + size, n_rows)) for start in range(0, max(n_rows, 1), size)]
+
+
+def in_steps(step: Callable[[int, int], None], start: int, stop: int, work_per_row: float) -> None:
+    """Call ``step(first, last)`` over a range, in pieces that are short enough for Ctrl-C."""
+    size = max(256, int(2e8 / work_per_row))
+    for first in range(start, stop, size):
+        checkpoint()
+        step(first, min(first + size, stop))
+
+
+def ordered_sum(parts: list[np.ndarray]) -> np.ndarray:
+    """The sum of partial results in float64. The first may be overwritten."""
+    total = parts[0].astype(np.float64, copy=False)
+    for part in parts[1:]:
+        total += part
+    return total
+
+
+def _block_rows(source: Source, least: int) -> int:
+    return 128 if source.by_column else max(least, min(128, 2048 // source.n_columns))
+
+
+@kernel
+def _project_dense(
+    source: Source,
+    first: int,
+    shift: np.ndarray,
+    vectors: np.ndarray,
+    offsets: np.ndarray,
+    block: np.ndarray,
+    height: int,
+    out: np.ndarray,
+) -> None:
+    for top in range(0, len(out), height):
+        part = out[top : top + height]
+        pack(source, first + top, len(part), shift, block)
+        write_row_products(block, vectors, source.n_columns, offsets, part)
+
+
+@kernel
+def _project_sparse(
+    source: Source, first: int, vectors: np.ndarray, offsets: np.ndarray, out: np.ndarray
+) -> None:
+    for i in range(len(out)):
+        for k in range(len(vectors)):
+            out[i, k] = row_dot(source, first + i, vectors[k]) + offsets[k]
+
+
+@kernel(reassociate=True)
+def _project_sparse_together(
+    source: Source, first: int, by_column: np.ndarray, offsets: np.ndarray, out: np.ndarray
+) -> None:
+    """With many vectors, one cache line of their transpose serves several of them."""
+    for i in range(len(out)):
+        for k in range(len(offsets)):
+            out[i, k] = offsets[k]
+        for at in range(source.starts[first + i], source.starts[first + i + 1]):
+            value, j = source.values[at], np.uint32(source.columns[at])
+            for k in range(len(offsets)):
+                out[i, k] += value * by_column[j, k]
+
+
+def project(
+    X: Any,
+    vectors: np.ndarray,
+    offsets: Any = 0.0,
+    shift: np.ndarray | None = None,
+    precision: Any = np.float64,
+    dtype: Any = np.float64,
+) -> np.ndarray:
+    """``(X - shift) @ vectors.T + offsets``, of shape (n_rows, n_vectors) and the given dtype.
+
+    A dense X is multiplied in `precision`. NaN or infinity in X reaches the result.
+    """
+    (n_rows, width), n_vectors = X.shape, len(vectors)
+    dense = isinstance(X, np.ndarray)
+    if dense and X.size <= TINY:
+        centred = X.astype(np.float64, copy=False) if shift is None else X - shift
+        with np.errstate(invalid="ignore", over="ignore"):
+            return (centred @ vectors.T + offsets).astype(dtype, copy=False)
+    source, offsets = as_source(X), np.zeros(n_vectors) + offsets
+    out = np.empty((n_rows, n_vectors), dtype if dense else np.float64)
+    if dense:
+        rounded = np.zeros(width, precision) if shift is None else shift.astype(precision)
+        if shift is not None and precision != np.float64:
+            offsets += np.einsum("kj,j", vectors, rounded - shift)
+        packed = new_block(n_vectors, width, precision)
+        packed[:n_vectors, :width] = vectors
+        height, work = _block_rows(source, 4) // 4 * 4, (width + 16) * (0.5 + n_vectors / 20)
+    else:
+        if shift is not None:
+            offsets -= np.einsum("kj,j", vectors, shift)
+        together = n_vectors > 3 and len(X.data) > width
+        packed = np.ascontiguousarray(vectors.T if together else vectors)
+        work = (len(X.data) / n_rows + 4) * (1 + n_vectors / 4)
+
+    def fill(bounds: tuple[int, int]) -> None:
+        block = new_block(height, width, precision) if dense else None
+
+        def step(first: int, last: int) -> None:
+            part = out[first:last]
+            if block is not None:
+                _project_dense(source, first, rounded, packed, offsets, block, height, part)
+            else:
+                multiply = _project_sparse_together if together else _project_sparse
+                multiply(source, first, packed, offsets, part)
+
+        in_steps(step, *bounds, work)
+
+    parallel_map(fill, row_ranges(n_rows, work, 20_000))
+    return out.astype(dtype, copy=False)
+
+
+@kernel
+def _combine_dense(
+    source: Source,
+    first: int,
+    shift: np.ndarray,
+    factors: np.ndarray,
+    factor_block: np.ndarray,
+    block: np.ndarray,
+    height: int,
+    out: np.ndarray,
+) -> None:
+    n_sums, width = factors.shape[1], source.n_columns
+    for top in range(0, len(factors), height):
+        count = min(height, len(factors) - top)
+        pack(source, first + top, count, shift, block)
+        for i in range(count):
+            block[i, width] = 1
+            for k in range(n_sums):
+                factor_block[i, k] = factors[top + i, k]
+        add_column_products(factor_block, block, count, n_sums, width + 1, out)
+
+
+@kernel(reassociate=True)
+def _combine_sparse(source: Source, first: int, factors: np.ndarray, out: np.ndarray) -> None:
+    """Here `out` is transposed, so that the sums for one column are neighbours."""
+    for i in range(len(factors)):
+        for k in range(factors.shape[1]):
+            out[source.n_columns, k] += factors[i, k]
+        if factors.shape[1] > 1:
+            for at in range(source.starts[first + i], source.starts[first + i + 1]):
+                value, j = source.values[at], np.uint32(source.columns[at])
+                for k in range(factors.shape[1]):
+                    out[j, k] += value * factors[i, k]
+        elif factors[i, 0] != 0:
+            add_row(source, first + i, factors[i, 0], out[:, 0])
+
+
+def combine_rows(
+    X: Any, factors: np.ndarray, shift: np.ndarray, precision: Any = np.float64
+) -> np.ndarray:
+    """``factors.T @ [X - shift, 1]``, of shape (n_sums, n_columns + 1), in float64.
+
+    `factors` is float64, of shape (n_rows, n_sums). A dense X is multiplied in `precision`.
+    """
+    (n_rows, width), n_sums = X.shape, factors.shape[1]
+    dense = isinstance(X, np.ndarray)
+    if dense and X.size <= TINY:
+        return np.concatenate((factors.T @ (X - shift), factors.sum(axis=0)[:, None]), axis=1)
+    source, factors = as_source(X), np.ascontiguousarray(factors)
+    rounded = shift.astype(precision) if dense else np.zeros(width)
+    height = _block_rows(source, 32)
+    if dense:
+        work = (width + 16) * (0.5 + n_sums / 20)
+    else:
+        work = (len(X.data) / n_rows + 4) * (1 + n_sums / 4)
+
+    def dense_sum(bounds: tuple[int, int]) -> np.ndarray:
+        out, block = (new_block(rows, width + 1, precision) for rows in (n_sums, height))
+        spare = new_block(height, n_sums, precision)
+
+        def step(first: int, last: int) -> None:
+            _combine_dense(source, first, rounded, factors[first:last], spare, block, height, out)
+
+        in_steps(step, *bounds, work)
+        return out[:n_sums, : width + 1]
+
+    def sparse_sum(bounds: tuple[int, int]) -> np.ndarray:
+        out = np.zeros((width + 1, n_sums))
+        in_steps(lambda a, b: _combine_sparse(source, a, factors[a:b], out), *bounds, work)
+        return out.T
+
+    ranges = row_ranges(n_rows, work, 20_000 + width * n_sums)
+    total = ordered_sum(parallel_map(dense_sum if dense else sparse_sum, ranges))
+    total[:, :width] += total[:, width:] * (rounded - shift)
+    return total
