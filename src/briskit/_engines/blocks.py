@@ -92,7 +92,7 @@ def _accumulate(value: Any, low: Any, high: Any, low_sum: Any, high_sum: Any) ->
 
 @kernel
 def add_column_products(
-    left: np.ndarray, right: np.ndarray, depth: int, height: int, width: int, out: np.ndarray
+    left: np.ndarray, right: np.ndarray, depth: int, height: Any, width: int, out: np.ndarray
 ) -> None:
     """``out[:height, :width] += left[:depth].T @ right[:depth]``, in tiles of 6 by 2 vectors.
 

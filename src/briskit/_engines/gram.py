@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from briskit._engines.blocks import Source, add_column_products, as_source, new_block, pack
+from briskit._engines.moments import Moments, column_moments
 from briskit._engines.products import TINY, in_steps, ordered_sum, row_ranges
 from briskit._engines.rows import Dataset, Rows, sample_rows
+from briskit._runtime.arrays import all_finite
 from briskit._runtime.compile import inlined, kernel
 from briskit._runtime.threads import parallel_map
 from briskit._runtime.vector import at_most, broadcast, lanes, load, lowest_bit
@@ -168,8 +170,7 @@ def cross_products(
 
 
 def _cross_products_of(rows: Rows, shift: np.ndarray, precision: Any) -> np.ndarray:
-    targets = rows.y if len(shift) > rows.n_columns else np.empty((rows.n_rows, 0))
-    return cross_products(rows.X, targets, rows.weights, shift, precision)
+    return cross_products(rows.X, rows.y, rows.weights, shift, precision)
 
 
 class Scatter(NamedTuple):
@@ -210,3 +211,43 @@ def scatter_of(data: Dataset, *, centred: bool = True, precision: Any = np.float
     return Scatter(
         weight, np.zeros(len(mean)), matrix + np.multiply.outer(root * mean, root * mean)
     )
+
+
+def _moments_of(rows: Rows) -> Moments:
+    """The statistic: moments of the columns of [X, y]."""
+    parts = [column_moments(rows)]
+    if rows.y.ndim == 2 and rows.y.shape[1]:
+        parts.append(column_moments(Rows(rows.y, None, rows.weights)))
+    moments = Moments(
+        *map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True))
+    )
+    if not (all_finite(rows.X.data if rows.is_sparse else rows.X) and all_finite(moments.squares)):
+        raise NonFiniteError
+    return moments
+
+
+def spreads_of(data: Dataset, centred: bool = True) -> Scatter:
+    """Like `scatter_of`, with only the diagonal of the matrix, for data that is too wide for it."""
+    moments = data.total(_moments_of)
+    centre = moments.mean if centred else np.zeros(len(moments.mean))
+    return Scatter(moments.weight.max(), centre, moments.squares_about(centre))
+
+
+def centred_rows(rows: Rows, centred: bool = True) -> tuple[np.ndarray, np.ndarray]:
+    """A dense matrix whose Gram matrix is the scatter of [X, y], and their centre.
+
+    Centring leaves n rows with only n - 1 dimensions, so a Householder reflection that removes
+    the mean also removes one row. Wide data then has a Gram matrix of rows that can be inverted.
+    """
+    shift = np.concatenate((rows.X[0], rows.y[0])).astype(np.float64) * centred
+    with np.errstate(invalid="ignore", over="ignore"):
+        matrix = slab(rows.X, rows.y, rows.weights, shift)
+        if not np.isfinite(np.einsum("ij,ij->i", matrix, matrix)).all():
+            raise NonFiniteError
+    if not centred:
+        return matrix[:, :-1], shift
+    roots, sums = matrix[:, -1].copy(), matrix[:, -1] @ matrix  # the first row is now zero
+    length = np.sqrt(sums[-1])
+    mirrored = sums / (length * (length + roots[0]))
+    matrix[1:] -= mirrored if rows.weights is None else roots[1:, None] * mirrored
+    return matrix[1:, :-1], shift + sums[:-1] / sums[-1]

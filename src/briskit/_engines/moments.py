@@ -4,6 +4,7 @@ import functools
 import math
 import operator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -55,12 +56,12 @@ def _include(sums: tuple, pivot: float, value: float, weight: float) -> tuple:
 
 
 @inlined
-def _read(table: np.ndarray, j: int) -> tuple:
+def _read(table: np.ndarray, j: Any) -> tuple:
     return table[_WEIGHT, j], table[_SUM, j], table[_SQUARES, j], table[_LOW, j], table[_HIGH, j]
 
 
 @inlined
-def _write(table: np.ndarray, j: int, sums: tuple) -> None:
+def _write(table: np.ndarray, j: Any, sums: tuple) -> None:
     table[_WEIGHT, j], table[_SUM, j], table[_SQUARES, j], table[_LOW, j], table[_HIGH, j] = sums
 
 

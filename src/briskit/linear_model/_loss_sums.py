@@ -1,0 +1,146 @@
+"""A linear classifier's loss, gradient and Hessian, as statistics that add up over rows.
+
+Coefficients have shape (n_scores, n_columns + 1). They act on [X - shift, 1], so the last one is
+the score at `shift`, and an offset in X costs no digits.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from briskit._engines.gram import cross_products, slab, slab_slices
+from briskit._engines.losses import SOFTMAX, sum_losses, sum_softmax_losses
+from briskit._engines.products import combine_rows, project
+from briskit._engines.rows import Rows
+from briskit._runtime.compile import kernel
+from briskit._runtime.threads import map_chunks
+
+
+class Model(NamedTuple):
+    """What the sums are of. Under a two-class loss, class code 1 is the positive class."""
+
+    loss: int
+    epsilon: float
+    shift: np.ndarray
+    precision: Any  # of the products with a dense X
+
+
+@dataclass
+class LossSums:
+    loss: float
+    gradient: np.ndarray
+    curvature: np.ndarray  # of each score, summed over the rows
+
+    def __add__(self, other: "LossSums") -> "LossSums":
+        return LossSums(
+            self.loss + other.loss, self.gradient + other.gradient, self.curvature + other.curvature
+        )
+
+
+class RowTerms(NamedTuple):
+    """The loss at some coefficients, with its weighted derivatives for each row and score."""
+
+    model: Model
+    coef: np.ndarray
+    loss: float
+    slopes: np.ndarray
+    curvatures: np.ndarray  # for the softmax, weight times probability
+    probabilities: np.ndarray | None  # only for the softmax
+
+
+def row_terms(rows: Rows, model: Model, coef: np.ndarray) -> RowTerms:
+    """The terms at `coef`. The latest are kept, since a Newton step asks for them many times."""
+    known = rows.memo.get("terms")
+    if (
+        known
+        and known.model[:2] == model[:2]
+        and (known.coef is coef or np.array_equal(known.coef, coef))
+    ):
+        return known
+    scores = project(rows.X, coef[:, :-1], coef[:, -1], model.shift, model.precision)
+    weights, slopes = rows.weights_or_ones, np.empty_like(scores)
+    if model.loss == SOFTMAX:
+        probabilities = np.empty_like(scores)
+        arrays, add_up = (scores, rows.y, weights, probabilities, slopes), sum_softmax_losses
+        leading: tuple = ()
+    else:
+        if "signs" not in rows.memo:
+            rows.memo["signs"] = 2.0 * (rows.y == 1) - 1
+        probabilities, curvatures = None, np.empty_like(scores)
+        arrays = scores.ravel(), rows.memo["signs"], weights, slopes.ravel(), curvatures.ravel()
+        add_up, leading = sum_losses, (model.loss, model.epsilon)
+
+    def sum_part(start: int, stop: int) -> float:
+        return add_up(*leading, *(array[start:stop] for array in arrays))
+
+    loss = sum(map_chunks(sum_part, rows.n_rows, 4 * len(coef)))
+    if probabilities is not None:
+        curvatures = probabilities if rows.weights is None else probabilities * weights[:, None]
+    rows.memo["terms"] = RowTerms(model, coef, loss, slopes, curvatures, probabilities)
+    return rows.memo["terms"]
+
+
+def loss_sums(rows: Rows, model: Model, coef: np.ndarray) -> LossSums:
+    terms = row_terms(rows, model, coef)
+    gradient = combine_rows(rows.X, terms.slopes, model.shift, model.precision)
+    if terms.probabilities is None:
+        return LossSums(terms.loss, gradient, terms.curvatures.sum(keepdims=True)[0])
+    curvature = np.einsum("ik,ik->k", terms.curvatures, 1 - terms.probabilities)
+    return LossSums(terms.loss, gradient, curvature)
+
+
+@kernel(reassociate=True)
+def _apply_softmax_curvature(
+    probabilities: np.ndarray, curvatures: np.ndarray, changes: np.ndarray
+) -> None:
+    """Multiply each row of `changes` by its weighted diag(p) - p p'."""
+    for i in range(len(changes)):
+        mean = 0.0
+        for k in range(changes.shape[1]):
+            mean += probabilities[i, k] * changes[i, k]
+        for k in range(changes.shape[1]):
+            changes[i, k] = curvatures[i, k] * (changes[i, k] - mean)
+
+
+def hessian_product(rows: Rows, model: Model, coef: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    terms = row_terms(rows, model, coef)
+    changes = project(rows.X, vector[:, :-1], vector[:, -1], model.shift, model.precision)
+    if terms.probabilities is None:
+        changes *= terms.curvatures
+    else:
+        _apply_softmax_curvature(terms.probabilities, terms.curvatures, changes)
+    return combine_rows(rows.X, changes, model.shift, model.precision)
+
+
+def hessian(rows: Rows, model: Model, coef: np.ndarray, columns: np.ndarray | None) -> np.ndarray:
+    """The Hessian for `columns` (None for all) and the intercept, one score after another."""
+    terms, nothing = row_terms(rows, model, coef), np.empty((rows.n_rows, 0))
+    X, shift = rows.X, model.shift
+    if columns is not None:
+        X, shift = X[:, columns], shift[columns]
+    if terms.probabilities is None:
+        return cross_products(X, nothing, terms.curvatures[:, 0], shift)
+    # Between two classes the Hessian is -X' diag(p_k p_l) X: a Gram matrix of the rows p (x) x.
+    n_scores, width = len(coef), len(shift) + 1
+    size = n_scores * width
+    products = np.zeros((size, size))
+    for part in slab_slices(rows.n_rows, size, 2**20):
+        dense = slab(X, nothing, rows.weights, shift, part)
+        spread = np.einsum("ik,ij->ikj", terms.probabilities[part], dense).reshape(-1, size)
+        products -= cross_products(spread, nothing[part], None, np.zeros(size))[:-1, :-1]
+    # Adding one vector to every class's coefficients changes nothing, which gives the rest.
+    blocks, same = products.reshape(n_scores, width, n_scores, width), np.arange(n_scores)
+    blocks[same, :, same] = 0
+    blocks[same, :, same] = -blocks.sum(axis=2)
+    return products
+
+
+def plain_gram(rows: Rows, model: Model) -> np.ndarray:
+    """The weighted Gram matrix of [X - shift, 1]."""
+    nothing = np.empty((rows.n_rows, 0))
+    return cross_products(rows.X, nothing, rows.weights, model.shift, model.precision)
+
+
+def class_totals(rows: Rows, n_classes: int) -> np.ndarray:
+    return np.bincount(rows.y, rows.weights, n_classes).astype(np.float64)
