@@ -1,0 +1,67 @@
+"""The few integer and short-vector instructions that histograms and rank codes need."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+
+def _pointer(context: Any, builder: Any, signature: Any, values: Any, at: int, width: int) -> Any:
+    """A pointer to `width` elements of the array that is argument `at`, from the next argument."""
+    array_type, index_type = signature.args[at : at + 2]
+    array = context.make_array(array_type)(context, builder, values[at])
+    index = context.cast(builder, values[at + 1], index_type, types.intp)
+    if context.enable_boundscheck:
+        for end in (index, builder.add(index, index.type(width - 1))):
+            cgutils.do_boundscheck(context, builder, end, array.nitems)
+    vector = ir.VectorType(context.get_data_type(array_type.dtype), width)
+    return builder.bitcast(builder.gep(array.data, [index], inbounds=True), vector.as_pointer())
+
+
+def _adder(width: int) -> Any:
+    @intrinsic
+    def add(typing: Any, cells: Any, at: Any, source: Any, start: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            cell, addend = (_pointer(context, builder, signature, values, i, width) for i in (0, 2))
+            total = builder.fadd(builder.load(cell, align=1), builder.load(addend, align=1))
+            builder.store(total, cell, align=1)
+
+        return types.void(cells, at, source, start), emit
+
+    return add
+
+
+# add_two(cells, at, source, start) is cells.flat[at : at + 2] += source.flat[start : start + 2].
+add_two, add_four = _adder(2), _adder(4)
+
+
+@intrinsic
+def lanes_below(typing: Any, keys: Any, start: Any, key: Any) -> Any:
+    """A uint64 whose bit i < 32 is set where ``keys[start + i] < key``, for uint32 keys."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        others = builder.load(_pointer(context, builder, signature, values, 0, 32), align=1)
+        one = builder.insert_element(others.type(ir.Undefined), values[2], ir.IntType(32)(0))
+        repeated = builder.shuffle_vector(one, one, others.type([0] * 32))
+        below = builder.bitcast(builder.icmp_unsigned("<", others, repeated), ir.IntType(32))
+        return builder.zext(below, ir.IntType(64))
+
+    return types.uint64(keys, start, types.uint32), emit
+
+
+@intrinsic
+def bit_count(typing: Any, mask: Any) -> Any:
+    """How many bits of a uint64 are set."""
+    return types.int64(types.uint64), lambda context, builder, _, values: builder.ctpop(values[0])
+
+
+@intrinsic
+def float_bits(typing: Any, value: Any) -> Any:
+    """The bits of a float64 as an int64. Floats that are not negative keep their order."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], ir.IntType(64))
+
+    return types.int64(types.float64), emit

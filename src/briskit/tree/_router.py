@@ -1,0 +1,256 @@
+"""The prediction kernel of every tree model, and the packed forms that it reads.
+
+A block of rows is transposed into int64 *keys* that order as the values do. Each feature has
+two lines of keys, in which NaN is the lowest and the highest, so a split needs no test for it.
+No step branches on the data. Near the root, where every split sees many rows, a split *sweeps*
+the whole block in vector registers; below, the rows *walk* down together, a level at a time,
+so that their memory reads overlap.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from briskit._engines.cells import float_bits
+from briskit._runtime.compile import inlined, kernel
+
+# `line` is a line of keys, with the kind of split in its top bits. `test` is, by kind: the
+# threshold's key; a mask of the levels that go right; where a bit set of those starts in `table`;
+# or where a short list starts there, after its length and the side of all other levels.
+PACKED_NODE = np.dtype([("test", "i8"), ("left", "u4"), ("line", "u4")])
+NUMERIC, MASK, BIT_SET, LIST = range(4)
+_KIND_SHIFT = 30
+_LINE_BITS = 2**_KIND_SHIFT - 1
+_LOWEST, _HIGHEST = -(2**63), 2**63 - 1
+_MASK_LEVELS = 63
+_SWEPT_WHOLE, _SWEPT_TOP, _SWEPT_ROWS = 160, 31, 24  # nodes, nodes, rows
+
+
+class Packed(NamedTuple):
+    roots: np.ndarray  # (n_trees + 1,)
+    nodes: np.ndarray  # a leaf is its own left child, and sends every row left
+    table: np.ndarray
+    entry_starts: np.ndarray  # (n_nodes + 1,) a node's entries in the next two
+    slots: np.ndarray
+    values: np.ndarray
+
+
+@inlined
+def _key(value: float) -> int:
+    bits = float_bits(value + 0.0)  # the sum makes -0.0 into 0.0
+    return bits ^ ((bits >> 63) & _HIGHEST)
+
+
+@kernel
+def pack(stored: Any, places: np.ndarray, levels: np.ndarray, packed: Any) -> None:
+    """Fill the nodes, table and entry starts of `packed`.
+
+    Feature f is ``places[f]`` among the features in use, which have `levels` categories each.
+    """
+    feature, threshold, missing_left, categories, leaf_sizes = stored
+    table = packed.table
+    split = leaf = category = n_entries = n_words = 0
+    for tree in range(len(packed.roots) - 1):
+        child = packed.roots[tree] + 1
+        for index in range(packed.roots[tree], packed.roots[tree + 1]):
+            node = packed.nodes[index]
+            packed.entry_starts[index] = n_entries
+            if feature[index] < 0:
+                node.test, node.left, node.line = _HIGHEST, index, 0
+                n_entries += leaf_sizes[leaf]
+                leaf += 1
+                continue
+            place, others = places[feature[index]], 0 if missing_left[split] else 1
+            kind, node.test = NUMERIC, _key(threshold[split])
+            if levels[place] > 0:
+                count, size = int(threshold[split]), levels[place] // 64 + 1
+                kind = BIT_SET if size <= count + 4 else LIST
+                size = size if kind == BIT_SET else count + 2
+                for word in range(size):
+                    table[n_words + word] = -others
+                for at in range(count):
+                    level = categories[category + at]
+                    if kind == BIT_SET:
+                        table[n_words + (level >> 6)] ^= 1 << (level & 63)
+                    else:
+                        table[n_words], table[n_words + 2 + at] = count, level
+                category += count
+                if levels[place] <= _MASK_LEVELS:
+                    kind, node.test = MASK, table[n_words]
+                else:
+                    node.test = n_words
+                    n_words += size
+                others = 0
+            node.left, node.line = child, (kind << _KIND_SHIFT) | (2 * place + others)
+            child += 2
+            split += 1
+    packed.entry_starts[len(feature)] = n_entries
+
+
+@kernel
+def load_dense(
+    X: np.ndarray, start: int, n_rows: int, used: np.ndarray, levels: np.ndarray, keys: np.ndarray
+) -> bool:
+    """Fill the keys of a block of rows. Without NaN, return False and skip the second lines."""
+    has_nan = False
+    for place in range(len(used)):
+        column, line, n_levels = (
+            X[start : start + n_rows, used[place]],
+            keys[2 * place],
+            levels[place],
+        )
+        if n_levels == 0:
+            for i in range(n_rows):
+                value = np.float64(column[i])
+                line[i] = _key(value) if value == value else _LOWEST
+                has_nan |= value != value
+        else:
+            for i in range(n_rows):
+                level = np.int64(column[i] if 0 <= column[i] < n_levels else n_levels)
+                line[i] = 1 << level if n_levels <= _MASK_LEVELS else level
+    for place in range(len(used) if has_nan else 0):
+        for i in range(n_rows):
+            key = keys[2 * place, i]
+            keys[2 * place + 1, i] = _HIGHEST if key == _LOWEST else key
+    return has_nan
+
+
+@kernel
+def load_sparse(
+    matrix: Any, start: int, n_rows: int, places: np.ndarray, keys: np.ndarray, erase: bool
+) -> None:
+    """Write the keys of a CSR block's stored values over keys of zero, or erase them again."""
+    indptr, indices, data = matrix
+    for i in range(n_rows):
+        for at in range(indptr[start + i], indptr[start + i + 1]):
+            if places[indices[at]] >= 0:
+                keys[2 * places[indices[at]], i] = 0 if erase else _key(np.float64(data[at]))
+
+
+@inlined
+def _in_table(kind: int, test: int, table: np.ndarray, level: int) -> int:
+    if kind == BIT_SET:
+        return (table[np.uint64(test + (level >> 6))] >> (level & 63)) & 1
+    side = table[test + 1] & 1
+    for at in range(table[test]):
+        side ^= table[test + 2 + at] == level
+    return side
+
+
+@inlined
+def _sweep(index: int, node: Any, table: np.ndarray, line: np.ndarray, at: np.ndarray) -> None:
+    """Move the rows that are at one split to its children."""
+    kind, test, left = node.line >> _KIND_SHIFT, node.test, np.int64(node.left)
+    if kind == NUMERIC:
+        for i in range(len(at)):
+            child = left + (line[i] > test)
+            at[i] = child if at[i] == index else at[i]
+    elif kind == MASK:
+        for i in range(len(at)):
+            child = left + (line[i] & test != 0)
+            at[i] = child if at[i] == index else at[i]
+    else:
+        for i in range(len(at)):
+            child = left + _in_table(kind, test, table, line[i])
+            at[i] = child if at[i] == index else at[i]
+
+
+@inlined
+def _walk(
+    packed: Any, keys: np.ndarray, line_bits: int, is_numeric: bool, walkers: Any, count: int
+) -> None:
+    """Step the first `count` of `active` down, dropping those that stay put, until none is left."""
+    at, active, row_bits = walkers
+    nodes = packed.nodes
+    while count:
+        kept = np.uint64(0)
+        if is_numeric:
+            for turn in range(count):
+                walker = active[turn]
+                row = np.uint64(walker & row_bits)
+                node = nodes[np.uint64(at[walker])]
+                index = node.left + (keys[np.uint64(node.line & line_bits), row] > node.test)
+                node = nodes[np.uint64(index)]
+                child = node.left + (keys[np.uint64(node.line & line_bits), row] > node.test)
+                at[walker], active[kept] = child, walker
+                kept += np.uint64(child != index)
+        else:
+            for turn in range(count):
+                walker = active[turn]
+                index = at[walker]
+                node = nodes[np.uint64(index)]
+                key = keys[np.uint64(node.line & line_bits), np.uint64(walker & row_bits)]
+                kind = node.line >> _KIND_SHIFT
+                side = (kind & (key & node.test != 0)) | (~kind & (key > node.test))
+                if kind > MASK:
+                    side = _in_table(kind, node.test, packed.table, key)
+                at[walker], active[kept] = node.left + side, walker
+                kept += np.uint64(node.left != index)
+        count = np.int64(kept)  # type: ignore[assignment]
+
+
+@kernel
+def route(
+    packed: Any,
+    first: int,
+    stop: int,
+    keys: np.ndarray,
+    has_nan: bool,
+    start: int,
+    n_rows: int,
+    at: np.ndarray,
+    active: np.ndarray,
+    counted: np.ndarray,
+    sums: np.ndarray,
+    leaves: np.ndarray,
+) -> None:
+    """Send the block of rows from `start` through trees [first, stop).
+
+    Their leaves' values are added to `sums`, for the trees and rows that are `counted` unless
+    that is empty; or else, if `leaves` is not empty, the leaves' numbers are written to it.
+    """
+    roots, nodes, entry_starts = packed.roots, packed.nodes, packed.entry_starts
+    line_bits = _LINE_BITS if has_nan else _LINE_BITS - 1
+    shift = 0
+    while 1 << shift < n_rows:
+        shift += 1
+    group = len(at) >> shift  # the fewer the rows, the more trees walk at once
+    one_entry_each = 2 * len(packed.values) == len(nodes) + len(roots) - 1
+    for lead in range(first, stop, group):
+        n_trees = group if lead + group < stop else stop - lead
+        count = 0
+        for member in range(n_trees):
+            root, size = roots[lead + member], roots[lead + member + 1] - roots[lead + member]
+            own = at[member << shift : (member << shift) + n_rows]
+            for i in range(n_rows):
+                own[i] = root
+            n_swept = 0 if n_rows < _SWEPT_ROWS else size if size <= _SWEPT_WHOLE else _SWEPT_TOP
+            for index in range(root, root + n_swept):
+                if nodes[index].left != index:
+                    line = keys[nodes[index].line & line_bits]
+                    _sweep(index, nodes[index], packed.table, line, own)
+            if n_swept < size:
+                for i in range(n_rows):
+                    active[np.uint64(count + i)] = (member << shift) + i
+                count += n_rows
+        _walk(
+            packed, keys, line_bits, len(packed.table) == 0, (at, active, (1 << shift) - 1), count
+        )
+
+        for member in range(n_trees):
+            tree, own = lead + member, at[member << shift :]
+            if len(leaves):
+                for i in range(n_rows):
+                    leaves[start + i, tree - first] = own[i] - roots[tree]
+            elif one_entry_each and not len(counted):
+                for i in range(n_rows):
+                    entry = entry_starts[np.uint64(own[i])]
+                    sums[np.uint64(start + i), packed.slots[entry]] += packed.values[entry]
+            else:
+                for i in range(n_rows):
+                    if len(counted) and not counted[tree - first, start + i]:
+                        continue
+                    entry, end = np.uint64(entry_starts[own[i]]), entry_starts[own[i] + 1]
+                    while entry < end:
+                        sums[np.uint64(start + i), packed.slots[entry]] += packed.values[entry]
+                        entry += np.uint64(1)
