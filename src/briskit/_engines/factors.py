@@ -52,8 +52,12 @@ class Triangle:
 
     matrix: np.ndarray
 
+    @classmethod
+    def of(cls, rows: np.ndarray) -> "Triangle":
+        return cls(np.asarray(np.linalg.qr(rows, mode="r")))
+
     def __add__(self, other: "Triangle") -> "Triangle":
-        return Triangle(np.linalg.qr(np.vstack((self.matrix, other.matrix)), mode="r"))
+        return Triangle.of(np.vstack((self.matrix, other.matrix)))
 
 
 def _triangle(rows: Rows, shift: np.ndarray) -> Triangle:
@@ -63,7 +67,7 @@ def _triangle(rows: Rows, shift: np.ndarray) -> Triangle:
 
     def of_part(part: slice) -> Triangle:
         ones_first = np.roll(slab(rows.X, rows.y, rows.weights, shift, part), 1, axis=1)
-        return Triangle(np.linalg.qr(ones_first, mode="r"))
+        return Triangle.of(ones_first)
 
     def of_parts(start: int, stop: int) -> Triangle:
         return functools.reduce(operator.add, map(of_part, parts[start:stop]))

@@ -1,5 +1,7 @@
 """Gram matrices of centred rows: the one statistic behind least squares, PCA and LDA."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +12,8 @@ from briskit._engines.products import TINY, in_steps, ordered_sum, row_ranges
 from briskit._engines.rows import Dataset, Rows, sample_rows
 from briskit._runtime.arrays import all_finite
 from briskit._runtime.compile import inlined, kernel
-from briskit._runtime.threads import parallel_map
+from briskit._runtime.inputs import require_finite
+from briskit._runtime.threads import parallel_map, single_threaded_blas
 from briskit._runtime.vector import at_most, broadcast, lanes, load, lowest_bit
 
 _BLOCK_ROWS = 128
@@ -24,6 +27,17 @@ class NonFiniteError(ValueError):
 
     def __init__(self) -> None:
         super().__init__("The input has NaN, infinity, or values too large to square.")
+
+
+@contextlib.contextmanager
+def solving(estimator: Any, X: Any) -> Iterator[None]:
+    """Surround a fit whose first sum over X stands in for a separate check that X is finite."""
+    try:
+        with single_threaded_blas():
+            yield
+    except NonFiniteError:
+        require_finite(estimator, X)
+        raise
 
 
 @inlined

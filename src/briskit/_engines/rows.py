@@ -39,6 +39,9 @@ class Dataset(Protocol):
     def with_columns(self, columns: np.ndarray) -> "Dataset":
         """The same rows with only these columns."""
 
+    def of_class(self, code: int) -> "Dataset":
+        """The rows whose target is this class code, without targets."""
+
 
 class Rows:
     """One partition, which is also a `Dataset` by itself. Rows of weight zero are dropped.
@@ -81,6 +84,10 @@ class Rows:
         subset = Rows(X if self.is_sparse or X.flags.forc else X.copy(), self.y, self.weights)
         subset.pivot = self.pivot[columns]
         return subset
+
+    def of_class(self, code: int) -> "Rows":
+        chosen = np.flatnonzero(self.y == code)
+        return Rows(self.X[chosen], None, None if self.weights is None else self.weights[chosen])
 
 
 def sample_rows(X: Any) -> Any:

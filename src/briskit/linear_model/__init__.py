@@ -12,14 +12,22 @@ The stochastic learners share the one loop in `_sgd_loop`.
 
 from briskit.linear_model._lasso import ElasticNet, Lasso, enet_path, lasso_path
 from briskit.linear_model._logistic import LogisticRegression, logistic_path
+from briskit.linear_model._perceptron import Adaline, Perceptron
+from briskit.linear_model._ransac import RANSACRegressor
 from briskit.linear_model._regression import LinearRegression, Ridge
+from briskit.linear_model._sgd import SGDClassifier, SGDRegressor
 
 __all__ = [
+    "Adaline",
     "ElasticNet",
     "Lasso",
     "LinearRegression",
     "LogisticRegression",
+    "Perceptron",
+    "RANSACRegressor",
     "Ridge",
+    "SGDClassifier",
+    "SGDRegressor",
     "enet_path",
     "lasso_path",
     "logistic_path",

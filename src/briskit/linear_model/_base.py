@@ -1,14 +1,12 @@
 """What fitted linear models share: scores, and the predictions made from them."""
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from briskit._engines.gram import NonFiniteError
+from briskit._engines.gram import solving
 from briskit._engines.losses import softmax
 from briskit._engines.products import project
 from briskit._engines.rows import Rows
@@ -23,18 +21,7 @@ from briskit._runtime.inputs import (
     require_finite,
 )
 from briskit._runtime.state import FLOATS, expect, expect_array
-from briskit._runtime.threads import map_chunks, single_threaded_blas
-
-
-@contextlib.contextmanager
-def solving(estimator: Any, X: Any) -> Iterator[None]:
-    """Surround a fit whose first sum over X stands in for a separate check that X is finite."""
-    try:
-        with single_threaded_blas():
-            yield
-    except NonFiniteError:
-        require_finite(estimator, X)
-        raise
+from briskit._runtime.threads import map_chunks
 
 
 class LinearModel(Estimator):
@@ -43,25 +30,31 @@ class LinearModel(Estimator):
     coef_: Any
     intercept_: Any
     n_features_in_: int
+    _sparse_format: str | None = "csr"
 
     def _scores(self, X: Any) -> np.ndarray:
         """Scores of shape (n_rows, n_scores), summed in float64."""
         self._require_fitted("intercept_")
-        X = check_features(self, X, reset=False, order=None, sparse="csr", check_finite=False)
-        coef, intercept = self._scoring_terms()
+        sparse = self._sparse_format
+        X = check_features(self, X, reset=False, order=None, sparse=sparse, check_finite=False)
+        coef, scale, intercept = self._scoring_terms()
         dtype = np.promote_types(X.dtype, coef.dtype)
         if sp.issparse(coef):
             require_finite(self, X)
-            product = X @ coef.T.astype(np.float64)
+            product = X @ coef.reshape(-1, X.shape[1]).T.astype(np.float64)
             return (_dense(product) + intercept).astype(dtype)
         expect(coef.shape[-1] == X.shape[1], "coef_ does not have a value for each feature")
-        scores = project(X, coef.reshape(-1, X.shape[1]), intercept, dtype=dtype)
+        offsets = intercept if scale is None else intercept / scale
+        scores = project(X, coef.reshape(-1, X.shape[1]), offsets, dtype=dtype)
+        if scale is not None:
+            scores *= scale
         if not np.isfinite(scores).all():
             require_finite(self, X)
         return scores
 
-    def _scoring_terms(self) -> tuple[Any, Any]:
-        return self.coef_, self.intercept_
+    def _scoring_terms(self) -> tuple[Any, Any, Any]:
+        """The coefficients, None or a factor that each row of them still lacks, and intercepts."""
+        return self.coef_, None, self.intercept_
 
     def _check_state(self) -> None:
         coef = self.coef_
@@ -73,7 +66,7 @@ class LinearModel(Estimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = self._sparse_format is not None
         return tags
 
 
@@ -139,19 +132,19 @@ class LinearClassifier(ClassifierMixin, LinearModel):
             (scores > 0).view(np.int8) if scores.ndim == 1 else scores.argmax(1)
         )
 
-    def _labelled_rows(self, X: Any, y: Any, sample_weight: Any) -> Rows:
-        """Check the input of `fit`, set `classes_`, and fold the class weights into the rows'."""
+    def _labelled_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[Rows, np.ndarray]:
+        """Check the input of `fit` and set `classes_`. Also returns the weight of each class."""
         X = check_features(self, X, reset=True, sparse="csr", check_finite=False)
         classes, codes = encode_labels(check_labels(self, y, X.shape[0]))
-        weights = None
-        if sample_weight is not None or self.class_weight is not None:
-            weights = check_weights(sample_weight, len(codes))
-            weights *= class_weights(self.class_weight, classes, codes, weights)[codes]
-            weights = check_weights(weights, len(codes))
-        present = classes if weights is None else classes[np.bincount(codes, weights) > 0]
-        require_classes(self, present)
+        weights = None if sample_weight is None else check_weights(sample_weight, len(codes))
+        rows = Rows(X, codes, weights)
+        factors = class_weights(self.class_weight, classes, rows.y, rows.weights_or_ones)
+        if not (np.isfinite(factors).all() and factors.min() >= 0 and factors.any()):
+            raise ValueError("Class weights must be finite, not negative, and not all zero.")
+        totals = np.bincount(rows.y, rows.weights, len(classes)) * factors
+        require_classes(self, classes[totals > 0])
         self.classes_ = classes
-        return Rows(X, codes, weights)
+        return rows, factors
 
     def _check_state(self) -> None:
         super()._check_state()
@@ -163,7 +156,7 @@ def require_classes(estimator: Any, classes: np.ndarray) -> None:
     if len(classes) < 2:
         raise ValueError(
             f"{type(estimator).__name__} needs samples of at least 2 classes, "
-            f"but the data contains only one class: {classes.tolist()[0]!r}."
+            f"but the data has weight in only one class: {classes.tolist()}."
         )
 
 
@@ -195,11 +188,11 @@ class SparseCoefficients:
     def sparsify(self: Any) -> Any:
         """Store `coef_` as a CSR matrix. Returns self."""
         self._require_fitted("intercept_")
-        self.coef_ = sp.csr_array(self.coef_)
+        self.coef_ = sp.csr_array(self.coef_.reshape(-1, self.n_features_in_))
         return self
 
     def densify(self: Any) -> Any:
         """Store `coef_` as an array again. Returns self."""
         self._require_fitted("intercept_")
-        self.coef_ = _dense(self.coef_)
+        self.coef_ = _dense(self.coef_) if hasattr(self, "classes_") else _dense(self.coef_).ravel()
         return self

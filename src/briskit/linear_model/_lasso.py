@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import metadata_routing
 
+from briskit._engines.gram import solving
 from briskit._engines.rows import Dataset, Rows
 from briskit._runtime.inputs import check_features, check_targets
 from briskit._runtime.parameters import (
@@ -19,7 +20,7 @@ from briskit._runtime.parameters import (
     one_of,
 )
 from briskit._runtime.progress import Progress
-from briskit.linear_model._base import LeastSquaresRegressor, solving
+from briskit.linear_model._base import LeastSquaresRegressor
 from briskit.linear_model._lasso_solver import LassoSolver
 
 
@@ -140,7 +141,8 @@ def _starting_coef(given: Any, n_targets: int, n_columns: int) -> np.ndarray:
 class ElasticNet(LeastSquaresRegressor):
     """Least squares with L1 and L2 penalties.
 
-    Minimises ``||y - X w - b||^2 / (2 n) + alpha * (l1_ratio ||w||_1 + (1 - l1_ratio) ||w||^2 / 2)``.
+    Minimises ``||y - X w - b||^2 / (2 n) + alpha * (r ||w||_1 + (1 - r) ||w||^2 / 2)``, where r
+    is `l1_ratio`.
 
     Parameters
     ----------

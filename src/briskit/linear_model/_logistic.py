@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 
+from briskit._engines.gram import solving
 from briskit._engines.losses import LOG_LOSS, SOFTMAX
-from briskit._engines.rows import Dataset
+from briskit._engines.rows import Dataset, Rows
 from briskit._runtime.parameters import (
     BOOLEAN,
     CLASS_WEIGHT,
@@ -28,7 +29,6 @@ from briskit.linear_model._base import (
     LinearClassifier,
     SoftmaxProbabilities,
     SparseCoefficients,
-    solving,
 )
 from briskit.linear_model._newton import NewtonSolver, Penalty, warn_unconverged
 
@@ -50,7 +50,7 @@ class LogisticRegression(SoftmaxProbabilities, SparseCoefficients, LinearClassif
     dual : bool, default=False
         A hint.
     tol : float, default=1e-4
-        Stop when a step lowers the objective by less than this share of it, and little slope is left.
+        Stop when a step lowers the objective by less than this share, and little slope is left.
     fit_intercept : bool, default=True
     intercept_scaling : float, default=1
         With "liblinear", the intercept is the coefficient of a constant column of this value.
@@ -133,10 +133,16 @@ class LogisticRegression(SoftmaxProbabilities, SparseCoefficients, LinearClassif
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to dense or sparse X and class labels y."""
         self._check_parameters()
-        rows = self._labelled_rows(X, y, sample_weight)
+        rows = self._weighted_rows(X, y, sample_weight)
         with solving(self, rows.X):
             self._fit_dataset(rows)
         return self
+
+    def _weighted_rows(self, X: Any, y: Any, sample_weight: Any) -> Rows:
+        rows, factors = self._labelled_rows(X, y, sample_weight)
+        if self.class_weight is None:
+            return rows
+        return Rows(rows.X, rows.y, rows.weights_or_ones * factors[rows.y])
 
     def _fit_dataset(self, data: Dataset) -> None:
         """Fit to rows whose targets are positions in `classes_`."""
@@ -214,12 +220,13 @@ def logistic_path(
     -------
     Cs : ndarray of shape (n_Cs,)
         In rising order.
-    coefs : ndarray of shape (n_features, n_Cs), or (n_classes, n_features, n_Cs) for over two classes
+    coefs : ndarray of shape (n_features, n_Cs)
+        With more than two classes, of shape (n_classes, n_features, n_Cs).
     intercepts : ndarray of shape (n_Cs,) or (n_classes, n_Cs)
     """
     model = LogisticRegression(l1_ratio=l1_ratio, warm_start=True, **parameters)
     model._check_parameters()
-    rows = model._labelled_rows(X, y, sample_weight)
+    rows = model._weighted_rows(X, y, sample_weight)
     coefs, intercepts = [], []
     with solving(model, rows.X):
         if np.ndim(Cs) == 0:

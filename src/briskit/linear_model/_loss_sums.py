@@ -60,6 +60,7 @@ def row_terms(rows: Rows, model: Model, coef: np.ndarray) -> RowTerms:
         return known
     scores = project(rows.X, coef[:, :-1], coef[:, -1], model.shift, model.precision)
     weights, slopes = rows.weights_or_ones, np.empty_like(scores)
+    add_up: Any
     if model.loss == SOFTMAX:
         probabilities = np.empty_like(scores)
         arrays, add_up = (scores, rows.y, weights, probabilities, slopes), sum_softmax_losses

@@ -232,7 +232,7 @@ class NewtonSolver:
 
             if not failed:
                 return solve
-        # The full diagonal slows text down (Hsia, Chiang and Lin, 2018); a share still evens out units.
+        # The full diagonal slows text down (Hsia, Chiang and Lin, 2018). A share evens out units.
         inverse = 1 / self._diagonal(point, share=0.01)
         return lambda residual: residual * inverse
 
@@ -241,7 +241,7 @@ class NewtonSolver:
         columns = np.arange(width)
         if not self.direct:
             promise = violations(point.gradient, coef, self.l1) ** 2 / self._diagonal(point)
-            columns = working_set(coef[:, :-1].any(axis=0), promise[:, :-1].max(axis=0))
+            columns = working_set(np.abs(coef[:, :-1]).max(axis=0) > 0, promise[:, :-1].max(axis=0))
         chosen = np.append(columns, width) if self.fit_intercept else columns
         step = np.zeros(coef.shape)
         self.exact = self.direct or suits_hessian(self.data, self.n_scores * len(chosen))

@@ -1,0 +1,5 @@
+"""Linear discriminant analysis, as a classifier and as a projection."""
+
+from briskit.discriminant_analysis._lda import LinearDiscriminantAnalysis
+
+__all__ = ["LinearDiscriminantAnalysis"]
