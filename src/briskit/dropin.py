@@ -4,10 +4,15 @@ scikit-learn itself, and libraries that build on its internals, must keep the or
 nothing is overwritten: each name becomes a descriptor that looks at who is asking.
 """
 
+import runpy
+import site
 import sys
+import sysconfig
+import traceback
 from collections.abc import Callable, Iterator
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -68,3 +73,19 @@ def swap(wants_ours: Callable[[str], bool]) -> None:
             if type(module) is ModuleType:
                 module.__class__ = type("SwappedModule", (ModuleType,), {})
             setattr(type(module), name, _SwappedName(name, ours, wants_ours))
+
+
+def run_script(script: Path) -> None:
+    """Run a script as Python would, with briskit for all code but installed packages."""
+    libraries = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+    libraries += (str(Path(__file__).parent), *site.getsitepackages(), site.getusersitepackages())
+    swap(lambda source: not source.startswith(libraries))
+    sys.path.insert(0, str(script.resolve().parent))
+    try:
+        runpy.run_path(str(script), run_name="__main__")
+    except Exception as error:  # the script's own error, so show it as Python would
+        trace = error.__traceback__
+        while trace and trace.tb_frame.f_code.co_filename != str(script):
+            trace = trace.tb_next
+        traceback.print_exception(type(error), error, trace)
+        sys.exit(1)

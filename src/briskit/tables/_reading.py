@@ -16,7 +16,8 @@ import pyarrow as pa
 from briskit._runtime.memory import memory_limit
 from briskit.tables import _layout, _source
 from briskit.tables._cells import fold_name
-from briskit.tables._delimited import guess_encoding, read_delimited
+from briskit.tables._delimited import read_delimited
+from briskit.tables._folders import is_table_part, visible_files
 from briskit.tables._source import MAX_ROW_BYTES, ReadOptions, check_width
 
 _CELLS_IN_A_CHUNK = 2**21
@@ -76,37 +77,10 @@ def read_table(path: str | PathLike[str], options: ReadOptions | None = None) ->
     return table
 
 
-def read_text_folder(path: str | PathLike[str], encoding: str | None = None) -> pd.DataFrame:
-    """A row for each ``.txt`` file in a folder: "file", "label" (its subfolder) and "text"."""
-    rows = []
-    for file in _visible_files(Path(path)):
-        if file.suffix.lower() == ".txt":
-            content, name = file.read_bytes(), file.relative_to(path)
-            try:
-                text = content.decode(encoding or guess_encoding(content)).removeprefix("\ufeff")
-            except (ValueError, LookupError) as error:
-                raise ValueError(f"Cannot read {file}. {error}") from error
-            rows.append((name.as_posix(), name.parts[0] if len(name.parts) > 1 else "", text))
-    table = pd.DataFrame(rows, range(1, len(rows) + 1), ["file", "label", "text"], str)
-    table.attrs = {"format": "a folder of text files", "notes": []}
-    return table
-
-
-def _visible_files(folder: Path) -> list[Path]:
-    def is_visible(file: Path) -> bool:
-        parts = file.relative_to(folder).parts
-        return file.is_file() and not any(part.startswith((".", "_")) for part in parts)
-
-    return sorted(filter(is_visible, folder.rglob("*")))
-
-
 def _files(path: Path) -> list[Path]:
     if path.is_fifo():
         raise ValueError(f"{path} is a pipe. Save the table to a file first.")
-    if not path.is_dir():
-        return [path]
-    known = ".csv", ".tsv", *_source.PARQUET, *_source.JSON_LINES
-    return [file for file in _visible_files(path) if _source.format_suffix(file) in known]
+    return list(filter(is_table_part, visible_files(path))) if path.is_dir() else [path]
 
 
 def _reader(path: Path) -> Any:

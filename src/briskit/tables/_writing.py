@@ -35,6 +35,17 @@ def check_table_name(path: str | PathLike[str]) -> None:
         )
 
 
+def with_columns(frame: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
+    """A frame and then new columns. An old column of the same name is kept, as ``input_<name>``."""
+    renamed = {}
+    for name in frame.columns.intersection(added.columns):
+        renamed[name] = f"input_{name}"
+        while renamed[name] in frame:
+            renamed[name] = f"input_{renamed[name]}"
+    parts = frame.rename(columns=renamed), added
+    return pd.concat([part.reset_index(drop=True) for part in parts], axis="columns")
+
+
 def write_table(chunks: Iterable[pd.DataFrame], path: str | PathLike[str] | None) -> None:
     """Write the format that the extension names, or CSV; with no path, to standard output."""
     if path is None:

@@ -1,0 +1,58 @@
+"""A blend together with what it needs to read a table."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from briskit._runtime.state import Storable, expect
+from briskit.auto._blend import Blend, Mixer
+from briskit.auto._features import Features, word_counter
+from briskit.tables import Notation, Schema
+
+
+@dataclass
+class TableReader(Storable):
+    schema: Schema
+    counter: Any = None  # of words, if any column is text
+
+    @classmethod
+    def of(cls, schema: Schema) -> "TableReader":
+        if not schema.used:
+            kinds = sorted({column.kind for column in schema.columns})
+            reason = f"the others are all {' or '.join(kinds)}" if kinds else "there is no other"
+            raise ValueError(
+                f"No column to learn from: {reason}. --kind COLUMN=number overrides that."
+            )
+        return cls(schema, word_counter() if any(c.kind == "text" for c in schema.used) else None)
+
+    def features(self, frame: pd.DataFrame, notation: Notation, oddities: Counter[Any]) -> Features:
+        values = self.schema.read(frame, notation, oddities)
+        return Features.build(self.schema, values, self.counter, len(frame))
+
+    def _check_state(self) -> None:
+        expect(isinstance(self.schema, Schema), "the schema is missing")
+
+
+@dataclass
+class TablePredictor(Storable):
+    reader: TableReader
+    blend: Blend
+
+    @property
+    def schema(self) -> Schema:
+        return self.reader.schema
+
+    @property
+    def mixer(self) -> Mixer:
+        return self.blend.mixer
+
+    def predict(
+        self, frame: pd.DataFrame, notation: Notation, oddities: Counter[Any]
+    ) -> np.ndarray:
+        return self.blend.predict(self.reader.features(frame, notation, oddities))
+
+    def _check_state(self) -> None:
+        expect(isinstance(self.blend, Blend), "the blend is missing")
