@@ -1,0 +1,149 @@
+"""Distances for wide sparse matrices, whose rows are never made dense."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from briskit._engines.distances.direct import add_gap
+from briskit._runtime.compile import inlined, kernel
+
+ACCURACY = 1e-7  # a bound on the relative error of `SparseRows.distances`
+_CANCELLED = 1e-5  # a squared distance below this share of the squared norms is measured directly
+
+
+class Compressed(NamedTuple):
+    """The arrays of a CSR or CSC matrix with sorted indices, in the dtypes that kernels take."""
+
+    starts: np.ndarray
+    indices: np.ndarray
+    values: np.ndarray
+
+
+def compressed(matrix: Any) -> Compressed:
+    if max(matrix.shape) >= 2**31:
+        raise ValueError("A sparse matrix may have at most 2**31 - 1 rows or columns.")
+    return Compressed(
+        np.ascontiguousarray(matrix.indptr, np.int64),
+        np.ascontiguousarray(matrix.indices, np.int32).view(np.uint32),
+        np.ascontiguousarray(matrix.data, np.float64),
+    )
+
+
+def dense_if_cheap(X: Any) -> Any:
+    """X as an array if it is one, or if that takes little more memory: dense routes are faster."""
+    if sp.issparse(X) and X.shape[0] * X.shape[1] <= max(2**18, 4 * X.nnz, 16 * X.shape[0]):
+        return X.toarray()
+    return X
+
+
+def squared_norms(X: Any) -> np.ndarray:
+    """Summed in column order, so that a row has the same norm whether sparse or dense."""
+    if not sp.issparse(X):
+        norms = np.zeros(len(X))
+        _sum_squares(np.arange(len(X) + 1) * X.shape[1], X.reshape(-1), norms)
+    else:
+        norms = np.zeros(X.shape[0])
+        _sum_squares(X.indptr.astype(np.int64), np.ascontiguousarray(X.data), norms)
+    return norms
+
+
+@kernel
+def _sum_squares(starts: np.ndarray, values: np.ndarray, norms: np.ndarray) -> None:
+    for row in range(len(norms)):
+        total = 0.0
+        for value in values[starts[row] : starts[row + 1]]:
+            total += np.float64(value) ** 2
+        norms[row] = total
+
+
+@inlined
+def _merge_distance(A: Compressed, a: int, B: Compressed, b: int, power: float) -> float:
+    """`row_distance` of two sparse rows, to the bit: columns that both lack add nothing."""
+    i, i_stop, j, j_stop = A.starts[a], A.starts[a + 1], B.starts[b], B.starts[b + 1]
+    total = 0.0
+    while i < i_stop or j < j_stop:
+        in_a = i < i_stop and (j == j_stop or A.indices[i] <= B.indices[j])
+        in_b = j < j_stop and (i == i_stop or B.indices[j] <= A.indices[i])
+        gap = (A.values[i] if in_a else 0.0) - (B.values[j] if in_b else 0.0)
+        total = add_gap(total, gap, power)
+        i, j = i + in_a, j + in_b
+    return total
+
+
+@kernel
+def measure_up_to(
+    rows: Compressed, queries: Compressed, power: float, limits: np.ndarray, out: np.ndarray
+) -> None:
+    """Replace each ``out[q, row] <= limits[q]`` with the exact reduced distance."""
+    for q in range(len(out)):
+        for row in range(out.shape[1]):
+            if out[q, row] <= limits[q]:
+                out[q, row] = _merge_distance(rows, row, queries, q, power)
+
+
+@kernel
+def _expand_squares(
+    columns: Compressed, norms: np.ndarray, queries: Compressed, own: np.ndarray, out: np.ndarray
+) -> None:
+    for q in range(len(out)):
+        squared = out[q]
+        for row in range(len(norms)):
+            squared[row] = norms[row] + own[q]
+        for entry in range(queries.starts[q], queries.starts[q + 1]):
+            column, factor = queries.indices[entry], 2 * queries.values[entry]
+            first, stop = columns.starts[column], columns.starts[column + 1]
+            rows, values = columns.indices[first:stop], columns.values[first:stop]
+            for i in range(len(rows)):
+                squared[rows[i]] -= factor * values[i]
+
+
+class SparseRows:
+    """A sparse matrix by rows and, so that a query meets only its own columns, by columns."""
+
+    def __init__(self, X: Any, power: float) -> None:
+        self.rows, self.power, self.n_rows = compressed(X), power, X.shape[0]
+        if power == 2:
+            self.columns, self.norms = compressed(X.tocsc()), squared_norms(X)
+
+    def distances(self, queries: Any) -> np.ndarray:
+        """Reduced distances from CSR queries, to within `ACCURACY`."""
+        out, limits = np.zeros((queries.shape[0], self.n_rows)), np.zeros(queries.shape[0])
+        if self.power == 2:
+            own = squared_norms(queries)
+            _expand_squares(self.columns, self.norms, compressed(queries), own, out)
+            limits = _CANCELLED * own
+        self.make_exact(queries, out, limits)
+        return out
+
+    def make_exact(self, queries: Any, distances: np.ndarray, limits: np.ndarray) -> None:
+        """Measure directly whatever may be within each query's limit."""
+        measure_up_to(
+            self.rows, compressed(queries), self.power, limits * (1 + ACCURACY), distances
+        )
+
+
+@kernel
+def fill_centre_distances(
+    X: Compressed, start: int, centres: np.ndarray, norms: np.ndarray, out: np.ndarray
+) -> None:
+    """Squared distances from the rows at `start` to a few dense points, given column by column."""
+    for q in range(len(out)):
+        squared, own = out[q], 0.0
+        first, stop = X.starts[start + q], X.starts[start + q + 1]
+        for centre in range(len(norms)):
+            squared[centre] = norms[centre]
+        for entry in range(first, stop):
+            value, column = X.values[entry], centres[X.indices[entry]]
+            own += value * value
+            for centre in range(len(norms)):
+                squared[centre] -= 2 * value * column[centre]
+        for centre in range(len(norms)):
+            squared[centre] += own
+            if squared[centre] < _CANCELLED * own:
+                total, entry = 0.0, first
+                for j in range(len(centres)):
+                    stored = entry < stop and X.indices[entry] == j
+                    total += ((X.values[entry] if stored else 0.0) - centres[j, centre]) ** 2
+                    entry += stored
+                squared[centre] = total

@@ -1,0 +1,198 @@
+"""Kernels of k-means on dense rows."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from briskit._engines.distances.direct import row_distance
+from briskit._engines.distances.tile import (
+    GROUP,
+    Panels,
+    Queries,
+    cutoff,
+    distance_bounds,
+    load_queries,
+    store_tile,
+    tile,
+)
+from briskit._runtime.compile import inlined, kernel
+from briskit._runtime.vector import (
+    at_most,
+    broadcast,
+    lane_min,
+    load_strip,
+    lowest_bit,
+    minimum,
+    where_at_most,
+)
+
+_WIDER = 1 + 1e-12  # keeps rounding from tightening a bound
+
+
+class Assignment(NamedTuple):
+    """Each row's cluster, with Hamerly's (2010) bounds: it stays while ``upper < lower``."""
+
+    labels: np.ndarray
+    upper: np.ndarray  # on the distance to its own centre
+    lower: np.ndarray  # on the distance to any other
+
+
+@kernel
+def loosen_bounds(state: Assignment, moves: np.ndarray, first: int, doubtful: np.ndarray) -> int:
+    """Allow for the moves of the centres, and list the rows from `first` that may now change.
+
+    ``moves[c]`` holds how far centre c went, and the farthest that any other did.
+    """
+    count, stop = np.uint64(0), first + len(doubtful)
+    labels, upper, lower = (
+        state.labels[first:stop],
+        state.upper[first:stop],
+        state.lower[first:stop],
+    )
+    for i in range(len(labels)):
+        label = np.uint64(labels[i])
+        upper[i] = (upper[i] + moves[label, 0]) * _WIDER
+        lower[i] = lower[i] - moves[label, 1] * _WIDER
+        doubtful[count] = first + i
+        count += np.uint64(upper[i] >= lower[i])
+    return int(np.int64(count))
+
+
+@inlined
+def _nearest_centre(
+    point: np.ndarray,
+    centres: np.ndarray,
+    scores: np.ndarray,
+    norm: float,
+    margin: float,
+    lanes: int,
+) -> tuple[int, float, float]:
+    """The nearest centre and the two bounds, scaled and squared, from a row of the tile."""
+    least = load_strip(scores, 0)
+    for first in range(lanes, len(scores), lanes):
+        least = minimum(least, load_strip(scores, first))
+    estimate = norm + lane_min(least)
+    upper = distance_bounds(estimate, 3 * (norm + abs(estimate)), margin)[1]
+    highest = broadcast(cutoff(upper, norm, margin), least)
+    others = infinity = broadcast(math.inf, least)
+    nearest, n_rivals = 0, 0
+    for first in range(0, len(scores), lanes):
+        strip = load_strip(scores, first)
+        others = minimum(others, where_at_most(strip, highest, infinity, strip))
+        rivals = at_most(strip, highest)
+        if rivals:
+            nearest = first + lowest_bit(rivals)
+            n_rivals += 1 if rivals & (rivals - 1) == 0 else 2
+    if n_rivals == 1:
+        estimate = norm + min(lane_min(others), 1e30)
+        return nearest, upper, distance_bounds(estimate, 3 * (norm + abs(estimate)), margin)[0]
+    nearest, shortest = 0, math.inf  # too close to call: measure
+    for centre in range(len(centres)):
+        if scores[centre] <= cutoff(upper, norm, margin):
+            distance = row_distance(point, centres[centre], 2.0)
+            if distance < shortest:
+                nearest, shortest = centre, distance
+    return nearest, upper, 0.0
+
+
+@kernel
+def assign_rows(
+    X: np.ndarray,
+    rows: np.ndarray,
+    centres: np.ndarray,
+    panels: Panels,
+    margin: float,
+    queries: Queries,
+    scores: np.ndarray,
+    state: Assignment,
+) -> int:
+    """Give these rows their nearest centre and fresh bounds. Return how many changed cluster."""
+    lanes, unscale, n_changed = panels.values.shape[2], 1 / panels.scale, 0
+    for start in range(0, len(rows), len(scores)):
+        batch = rows[start : start + len(scores)]
+        load_queries(X, batch, panels, queries)
+        for panel in range(len(panels.values)):
+            for q in range(0, len(batch), GROUP):
+                store_tile(tile(panels, panel, queries, q // GROUP), scores, q, panel * lanes)
+        for q in range(len(batch)):
+            row = np.uint64(batch[q])
+            label, upper, lower = _nearest_centre(
+                X[row], centres, scores[q], queries.norms[q], margin, lanes
+            )
+            n_changed += label != state.labels[row]
+            state.labels[row] = label
+            state.upper[row] = math.sqrt(upper) * unscale
+            state.lower[row] = math.sqrt(max(lower, 0.0)) * unscale
+    return n_changed
+
+
+@kernel
+def move_rows(
+    X: np.ndarray,
+    weights: np.ndarray,
+    pivot: np.ndarray,
+    old_labels: np.ndarray,
+    labels: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """Move each row that changed label in the totals: sums, weight and count. -1 is no label."""
+    width = len(pivot)
+    for row in range(len(labels)):
+        if labels[row] == old_labels[row]:
+            continue
+        for label, sign in ((labels[row], 1.0), (old_labels[row], -1.0)):
+            if label >= 0:
+                total, weight = totals[label], sign * weights[row]
+                for column in range(width):
+                    total[column] += weight * (X[row, column] - pivot[column])
+                total[width] += weight
+                total[width + 1] += sign
+        old_labels[row] = labels[row]
+
+
+@inlined(reassociate=True)
+def _squared_distance(row: np.ndarray, point: np.ndarray) -> float:
+    total = 0.0
+    for column in range(len(row)):
+        total += (row[column] - point[column]) ** 2
+    return total
+
+
+@kernel
+def own_distances(X: np.ndarray, centres: np.ndarray, labels: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(X)):
+        out[row] = _squared_distance(X[row], centres[labels[row]])
+
+
+@kernel
+def try_seeds(
+    X: np.ndarray,
+    weights: np.ndarray,
+    closest: np.ndarray,
+    candidates: np.ndarray,
+    improves: np.ndarray,
+    potentials: np.ndarray,
+) -> None:
+    """Sum the potential left by each candidate, and note in a bit mask which rows it would win."""
+    step = 1 + 2048 // X.shape[1]  # rows that stay in the fastest cache
+    for start in range(0, len(X), step):
+        rows, old, masks = X[start : start + step], closest[start:], improves[start:]
+        shares = weights[start:]
+        for trial in range(len(candidates)):
+            total = 0.0
+            for i in range(len(rows)):
+                distance = _squared_distance(rows[i], candidates[trial])
+                masks[i] |= np.int32(distance < old[i]) << trial
+                total += shares[i] * (distance if distance < old[i] else old[i])
+            potentials[trial] += total
+
+
+@kernel
+def take_seed(
+    X: np.ndarray, seed: np.ndarray, trial: int, improves: np.ndarray, closest: np.ndarray
+) -> None:
+    for row in range(len(X)):
+        if improves[row] >> trial & 1:
+            closest[row] = _squared_distance(X[row], seed)
+        improves[row] = 0
