@@ -7,6 +7,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from briskit._runtime.compile import inlined
+
 
 def _pointer(context: Any, builder: Any, signature: Any, values: Any, at: int, width: int) -> Any:
     """A pointer to `width` elements of the array that is argument `at`, from the next argument."""
@@ -65,3 +67,20 @@ def float_bits(typing: Any, value: Any) -> Any:
         return builder.bitcast(values[0], ir.IntType(64))
 
     return types.int64(types.float64), emit
+
+
+@intrinsic
+def bits_float(typing: Any, bits: Any) -> Any:
+    """The inverse of `float_bits`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], ir.DoubleType())
+
+    return types.float64(types.int64), emit
+
+
+@inlined
+def order_key(value: float) -> int:
+    """An int64 that orders as the float does."""
+    bits = float_bits(value + 0.0)  # the sum makes -0.0 into 0.0
+    return bits ^ ((bits >> 63) & 0x7FFF_FFFF_FFFF_FFFF)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from briskit._runtime.compile import kernel
+from briskit._runtime.compile import inlined, kernel
 from briskit._runtime.threads import checkpoint, chunks, parallel_map
 
 _BATCH = 256  # binary searches that advance together, so that none waits for memory
@@ -35,6 +35,13 @@ class SparseRanks(NamedTuple):
     rows: np.ndarray
     codes: np.ndarray
     zero_codes: np.ndarray
+
+
+@inlined
+def midpoint(below: float, above: float) -> float:
+    """A threshold t with below <= t < above, halfway if floats allow."""
+    middle = below / 2 + above / 2
+    return middle if below <= middle < above else below
 
 
 @kernel

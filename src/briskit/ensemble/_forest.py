@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 
 from briskit._engines.ranks import starts_of
@@ -13,12 +13,19 @@ from briskit._runtime.inputs import check_weights
 from briskit._runtime.progress import Progress
 from briskit._runtime.state import expect
 from briskit._runtime.threads import parallel_map
-from briskit.ensemble._members import mean_importances, member_seeds, stream_of
+from briskit.ensemble._members import (
+    NO_SEEDS,
+    HasMembers,
+    mean_importances,
+    member_seeds,
+    member_trees,
+    stream_of,
+    template_tree,
+)
 from briskit.ensemble._sampling import RowSampler, draw_size, mean_out_of_bag, tree_sums_out_of_bag
 from briskit.tree import _records as records
 from briskit.tree._base import GROWTH_RULES, TreeClassifier, TreeModel, TreeRegressor
 from briskit.tree._classes import DecisionTreeClassifier, DecisionTreeRegressor
-from briskit.tree._features import FITTED_ON
 from briskit.tree._layout import Trees
 
 _RULES = GROWTH_RULES | {
@@ -43,7 +50,7 @@ def _outputs_of(model: Any) -> Any:
     return getattr(model, "n_outputs_", None), _as_lists(getattr(model, "classes_", None))
 
 
-class Forest(TreeModel):
+class Forest(HasMembers, TreeModel):
     """Trees that differ by the rows they draw and the features that their splits consider."""
 
     _read_targets: Any
@@ -68,7 +75,7 @@ class Forest(TreeModel):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
         is_warm = self.warm_start and hasattr(self, "_trees")
-        old_seeds = self._seeds if is_warm else np.empty(0, np.uint32)
+        old_seeds = self._seeds if is_warm else NO_SEEDS
         seeds = member_seeds(self, old_seeds)
         old_classes = _outputs_of(self)
         X = self._read_more(X) if is_warm else self._read_training(X, self.categorical_features)
@@ -87,7 +94,7 @@ class Forest(TreeModel):
         kind = DecisionTreeClassifier if is_classifier(self) else DecisionTreeRegressor
         names = [name for name in GROWTH_RULES if name != "random_state"]
         self.estimator_ = kind(criterion=self.criterion, **{n: getattr(self, n) for n in names})
-        builder = self._template()._builder(X, targets, self.n_jobs)
+        builder = template_tree(self)._builder(X, targets, self.n_jobs)
 
         def grow(seed: int) -> Any:
             stream = stream_of(seed)
@@ -138,26 +145,10 @@ class Forest(TreeModel):
     def _draw(self, tree: int) -> np.ndarray:
         return self._samplers[tree].draw(stream_of(self._seeds[tree]))
 
-    def _template(self) -> Any:
-        """An unfitted tree that knows the forest's columns and classes."""
-        tree = clone(self.estimator_)
-        vars(tree).update({name: vars(self)[name] for name in FITTED_ON if name in vars(self)})
-        return tree
-
     @property
     def estimators_(self) -> list[Any]:
         self._require_fitted("_trees")
-
-        def build() -> list[Any]:
-            template = self._template()
-            if self.is_categorical_ is None:  # as in scikit-learn, members expect plain arrays
-                vars(template).pop("feature_names_in_", None)
-            return [
-                template._with_tree(self._trees.select(tree, tree + 1), random_state=seed)
-                for tree, seed in enumerate(self._seeds.tolist())
-            ]
-
-        return list(self._views.get(build))
+        return list(self._views.get(lambda: member_trees(self)))
 
     @estimators_.setter
     def estimators_(self, members: list[Any]) -> None:
@@ -184,12 +175,6 @@ class Forest(TreeModel):
     @property
     def feature_importances_(self) -> np.ndarray:
         return mean_importances(self.estimators_)
-
-    def __len__(self) -> int:
-        return len(self.estimators_)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.estimators_[index]
 
     def apply(self, X: Any) -> np.ndarray:
         """The node at which each row ends in each tree, of shape (n_samples, n_estimators)."""

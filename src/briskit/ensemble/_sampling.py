@@ -52,6 +52,14 @@ def _draw_waits(stream: np.ndarray, waits: np.ndarray) -> None:
         waits[i] = -np.log1p(-random_uniform(stream))
 
 
+def take(X: Any, rows: np.ndarray | None, columns: np.ndarray | None = None) -> Any:
+    """Some rows and columns (None for all) of an array, a sparse matrix or a DataFrame."""
+    X = np.asarray(X) if isinstance(X, list | tuple) else X
+    if rows is not None:
+        X = getattr(X, "iloc", X)[rows]
+    return X if columns is None else getattr(X, "iloc", X)[:, columns]
+
+
 def draw_size(max_samples: Any, weights: np.ndarray) -> int:
     """How many rows the parameter `max_samples` asks for."""
     if max_samples is None:
@@ -129,7 +137,7 @@ def tree_sums_out_of_bag(
     predictor: Predictor, X: Any, draw: Callable[[int], np.ndarray], n_jobs: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each row, the summed predictions and the number of the trees that did not draw it."""
-    X, n_rows = X if isinstance(X, np.ndarray) else X.tocsr(), X.shape[0]
+    n_rows = X.shape[0]
     sums, counts = np.zeros((n_rows, predictor.n_slots)), np.zeros(n_rows, np.int64)
 
     def left_out(tree: int) -> np.ndarray:

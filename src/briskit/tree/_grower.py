@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from briskit._engines.ordering import heap_pop, heap_push
+from briskit._engines.ranks import midpoint
 from briskit._runtime.compile import inlined, kernel
 from briskit.tree._criteria import as_one_slot, describe_classes, describe_values
 from briskit.tree._medians import describe_medians
@@ -14,13 +15,6 @@ from briskit.tree._sparse import find_stored, spread_keys
 from briskit.tree._splitter import divide_rows, find_split
 
 _WORK_PER_CALL = 20_000_000  # rows times features
-
-
-@inlined
-def midpoint(below: float, above: float) -> float:
-    """A threshold t with below <= t < above, halfway if floats allow."""
-    middle = below / 2 + above / 2
-    return middle if below <= middle < above else below
 
 
 @inlined

@@ -75,7 +75,7 @@ class Predictor:
     ) -> np.ndarray:
         """Add the predictions of `trees` (all by default) to `out` (zeros by default).
 
-        X is dense or CSR. `counted`, of shape (len(trees), n_rows), picks the pairs that count.
+        `counted`, of shape (len(trees), n_rows), picks the pairs that count.
         """
         sums = np.zeros((X.shape[0], self.n_slots)) if out is None else out
         self._run(
@@ -93,6 +93,7 @@ class Predictor:
         n_rows, n_features = X.shape
         if n_features != self._n_features:
             raise ValueError(f"X has {n_features} features, but the trees take {self._n_features}.")
+        X = X if isinstance(X, np.ndarray) else X.tocsr()
         n_shares = n_rows * (len(trees) + 4) // _ROUTES_PER_THREAD
         if n_shares < 2:
             self._run_rows(X, 0, n_rows, trees, arrays)

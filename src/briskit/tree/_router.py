@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from briskit._engines.cells import float_bits
+from briskit._engines.cells import order_key
 from briskit._runtime.compile import inlined, kernel
 
 # `line` is a line of keys, with the kind of split in its top bits. `test` is, by kind: the
@@ -35,12 +35,6 @@ class Packed(NamedTuple):
     values: np.ndarray
 
 
-@inlined
-def _key(value: float) -> int:
-    bits = float_bits(value + 0.0)  # the sum makes -0.0 into 0.0
-    return bits ^ ((bits >> 63) & _HIGHEST)
-
-
 @kernel
 def pack(stored: Any, places: np.ndarray, levels: np.ndarray, packed: Any) -> None:
     """Fill the nodes, table and entry starts of `packed`.
@@ -61,7 +55,7 @@ def pack(stored: Any, places: np.ndarray, levels: np.ndarray, packed: Any) -> No
                 leaf += 1
                 continue
             place, others = places[feature[index]], 0 if missing_left[split] else 1
-            kind, node.test = NUMERIC, _key(threshold[split])
+            kind, node.test = NUMERIC, order_key(threshold[split])
             if levels[place] > 0:
                 count, size = int(threshold[split]), levels[place] // 64 + 1
                 kind = BIT_SET if size <= count + 4 else LIST
@@ -102,7 +96,7 @@ def load_dense(
         if n_levels == 0:
             for i in range(n_rows):
                 value = np.float64(column[i])
-                line[i] = _key(value) if value == value else _LOWEST
+                line[i] = order_key(value) if value == value else _LOWEST
                 has_nan |= value != value
         else:
             for i in range(n_rows):
@@ -124,7 +118,7 @@ def load_sparse(
     for i in range(n_rows):
         for at in range(indptr[start + i], indptr[start + i + 1]):
             if places[indices[at]] >= 0:
-                keys[2 * places[indices[at]], i] = 0 if erase else _key(np.float64(data[at]))
+                keys[2 * places[indices[at]], i] = 0 if erase else order_key(np.float64(data[at]))
 
 
 @inlined
