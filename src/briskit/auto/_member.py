@@ -34,6 +34,15 @@ class Member(Storable):
             (np.log(np.maximum(y, 1e-300)) if self.log_target else y) - self.centre
         ) / self.scale
 
+    def learn_more(self, X: Any, y: np.ndarray) -> None:
+        """Update the estimator with one batch. One that diverges gives way to the baseline."""
+        classes = {"classes": np.arange(self.n_classes)} if self.n_classes else {}
+        try:
+            if self.estimator is not None:
+                self.estimator.partial_fit(X, self._learned_form(y), **classes)
+        except ValueError:
+            self.estimator = None
+
     def predict(self, rows: PreparedRows) -> np.ndarray:
         if self.estimator is None:
             return np.full((len(rows.numbers), *np.shape(self.prior)), self.prior)

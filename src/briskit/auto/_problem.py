@@ -85,7 +85,9 @@ class Problem:
 
         y = y.astype(np.intp) if target.classes else y
         groups = _groups(features.row_hashes(), None if group is None else frame[group])
-        times = None if wishes.time_column is None else _times(frame, wishes.time_column, notation)
+        times = (
+            None if wishes.time_column is None else read_times(frame, wishes.time_column, notation)
+        )
         splitter = Splitter(Sample(features, y, groups, len(target.classes)), times, wishes.seed)
         if len(rare := splitter.rare_classes()):
             names = listed(target.classes[k] for k in rare)
@@ -115,13 +117,11 @@ def _groups(row_hashes: np.ndarray, named: pd.Series | None) -> np.ndarray:
     return groups
 
 
-def _times(frame: pd.DataFrame, name: str, notation: Notation) -> np.ndarray:
+def read_times(frame: pd.DataFrame, name: str, notation: Notation) -> np.ndarray:
     cells = frame[find_column(name, frame)]
     read = notation.dates if guess_kind(cells, notation) == "date" else notation.numbers
     times = read(cells)[0]
     if np.isnan(times).any():
         row = cells.index[np.isnan(times).argmax()]
         raise ValueError(f"The time column {name!r} has no date or number in row {row}.")
-    if len(np.unique(times)) < 3:
-        raise ValueError(f"The time column {name!r} needs at least three different times.")
     return times

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from scipy import stats
 from sklearn.utils import Bunch
 
 from briskit._runtime.state import Storable, expect
 from briskit.storage import _registry
-from briskit.storage._encoder import PLAIN, PYTHON_TYPES
+from briskit.storage._encoder import PLAIN, TYPES
 
 
 class Decoder:
@@ -83,7 +84,6 @@ def _sparse(name: str, shape: tuple[int, int], *arrays: np.ndarray) -> Any:
 
 
 def _distribution(name: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    stats = import_module("scipy.stats")
     family = getattr(stats, name)
     expect(isinstance(family, stats.rv_continuous | stats.rv_discrete), "an unknown distribution")
     return family(*arguments, **options)
@@ -105,7 +105,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "masked array": np.ma.MaskedArray,
     "scalar": _scalar,
     "dtype": np.dtype,
-    "type": lambda name: PYTHON_TYPES.get(name) or np.dtype(name).type,
+    "type": TYPES.__getitem__,
     "random state": _random_state,
     "function": _function,
     "sparse": _sparse,

@@ -11,13 +11,17 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from scipy import stats
 from sklearn.utils import Bunch
 
 from briskit._runtime.state import Storable
 from briskit.storage import _registry
 
 PLAIN = frozenset({type(None), bool, int, str})
-PYTHON_TYPES = {cls.__name__: cls for cls in (bool, int, float, str, object)}
+TYPES: dict[str, type] = {cls.__name__: cls for cls in (bool, int, float, str, object)}
+_NUMPY_TYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 "
+_NUMPY_TYPES += "str_ object_ number integer floating"
+TYPES |= {f"numpy.{name}": getattr(np, name) for name in _NUMPY_TYPES.split()}
 
 
 class Encoder:
@@ -89,10 +93,8 @@ def _take_apart(value: Any) -> tuple[Any, ...] | None:
         return "scalar", value.dtype, value.item()
     if isinstance(value, np.dtype) and value.fields is None:
         return "dtype", value.str
-    if isinstance(value, type) and (
-        issubclass(value, np.generic) or value in PYTHON_TYPES.values()
-    ):
-        return "type", value.__name__ if value in PYTHON_TYPES.values() else np.dtype(value).str
+    if cls is type and value in TYPES.values():
+        return "type", next(name for name in TYPES if TYPES[name] is value)
     if cls is np.random.RandomState:
         return "random state", *value.get_state()
     if callable(value) and (name := _registry.name_of_function(value)):
@@ -107,11 +109,11 @@ def _take_apart_foreign(value: Any) -> tuple[Any, ...] | None:
         name = f"{layout}_{'matrix' if sp.isspmatrix(value) else 'array'}"
         value = value.asformat(layout)
         return "sparse", name, value.shape, value.data, value.indices, value.indptr
-    stats, pandas = sys.modules.get("scipy.stats"), sys.modules.get("pandas")
-    if stats and isinstance(value, stats.distributions.rv_frozen):
-        family: Any = value.dist
-        if type(family) is type(getattr(stats, family.name, None)):
-            return "distribution", family.name, value.args, value.kwds
+    pandas = sys.modules.get("pandas")
+    if isinstance(value, stats.distributions.rv_frozen):
+        name = value.dist.name
+        if type(value.dist) is type(vars(stats).get(name)):
+            return "distribution", name, value.args, value.kwds
     elif pandas and value is pandas.NA:
         return ("missing",)
     elif pandas and isinstance(value, pandas.Index):

@@ -17,7 +17,7 @@ class Notation:
     """Reads a file's columns as values, settling cells such as 1.234 and 01/02/2024.
 
     The evidence, best first: the column's other cells, the user's option, the file's other
-    columns, the separator, and the training file. If none settles it, the error names the option.
+    columns, the training file, and the separator. If none settles it, the error names the option.
     """
 
     def __init__(self, frame: pd.DataFrame) -> None:
@@ -51,18 +51,25 @@ class Notation:
             days = _dates.read_dates(text, lambda *seen: self._day_first(name, habit, *seen))
         return _finite(days, text.is_valid().to_numpy(zero_copy_only=False))
 
+    def habit(self, column: pd.Series, kind: str) -> str | bool | None:
+        """The decimal mark or the order of days of a column that has been read, if it shows one."""
+        if kind == "date":
+            return self.day_first.get(str(column.name))
+        if column.dtype.kind != "O":
+            return None
+        proved = _numbers.decimal_marks(_evidence(column))
+        return self.decimal.get(str(column.name)) or _only(proved)
+
     def _text_columns(self) -> Iterator[pa.Array]:
-        for _, column in self._frame.head(_ROWS_OF_EVIDENCE).items():
-            if column.dtype.kind == "O":
-                yield without_gaps(as_text(column), among_values=True).drop_null()
+        return (_evidence(cells) for _, cells in self._frame.items() if cells.dtype.kind == "O")
 
     def _decimal(self, name: str, habit: str | None, proved: set[str], example: str) -> str:
         mark = _only(proved) or self._frame.attrs.get("decimal") or self.decimal.get(name)
         if mark is None and not proved:
             numeric = (t for t in self._text_columns() if _numbers.share_of_numbers(t) > 0.9)
             mark = _only(set().union(*map(_numbers.decimal_marks, numeric)))
-            if self.separator == "," or (self.separator != ";" and "," not in example):
-                mark = mark or "."
+            usual = self.separator == "," or (self.separator != ";" and "," not in example)
+            habit = habit or ("." if usual else None)
         if (mark := mark or habit) is None:
             raise ValueError(
                 f"In column {name!r}, {example!r} could have a decimal mark or a thousands "
@@ -86,6 +93,10 @@ class Notation:
             f"In column {name!r}, {example!r} could have the day or the month first. "
             "Say which with --dates day-first or --dates month-first."
         )
+
+
+def _evidence(column: pd.Series) -> pa.Array:
+    return without_gaps(as_text(column.iloc[:_ROWS_OF_EVIDENCE]), among_values=True).drop_null()
 
 
 def _only(options: set[Any]) -> Any:

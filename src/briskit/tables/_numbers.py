@@ -53,6 +53,9 @@ def share_of_numbers(text: pa.Array) -> float:
 
 def decimal_marks(text: pa.Array) -> set[str]:
     """The decimal marks that some cell proves: 1,5 proves the comma, and 1,500 proves neither."""
+    if _matches(text, _PLAIN).all():
+        proves = _matches(text, r"\.") & ~_matches(text, _MAYBE_THOUSANDS)
+        return {"."} if proves.any() else set()
     digits = pc.struct_field(_parts(text), "digits")
     point, comma = _matches(digits, _written_with(".")), _matches(digits, _written_with(","))
     return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
@@ -80,8 +83,7 @@ def read_numbers(text: pa.Array, decimal_mark: Callable[[set[str], str], str]) -
     if _matches(first, _PLAIN).all():  # the usual case needs no more than a cast
         with contextlib.suppress(pa.ArrowInvalid):
             values = _floats(text)
-            point_proved = (_matches(first, r"\.") & ~_matches(first, _MAYBE_THOUSANDS)).any()
-            if point_proved or not pc.any(pc.match_substring(text, ".")).as_py():
+            if decimal_marks(first) or not pc.any(pc.match_substring(text, ".")).as_py():
                 return values
     cells = text.dictionary_encode()
     values = np.append(_read_distinct(cells.dictionary, decimal_mark), np.nan)

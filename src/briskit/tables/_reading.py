@@ -207,7 +207,8 @@ def _choose_sheet(workbook: Any, options: ReadOptions) -> tuple[str, list[list[A
         if not named:
             raise ValueError(f"There is no sheet {options.sheet!r}. The sheets are {listed}.")
         names = named
-    sheets = {name: sheet for name in names if (sheet := workbook.get_sheet_by_name(name)).height}
+    opened = {name: workbook.get_sheet_by_name(name, load_merged_cells=False) for name in names}
+    sheets = {name: sheet for name, sheet in opened.items() if sheet.height}
     if len(sheets) > 1:
         wanted = set(map(fold_name, options.expected))
         tops = {name: sheet.to_python(nrows=30) for name, sheet in sheets.items()}

@@ -131,8 +131,7 @@ def _describe(
         missing = np.isnan(values)
         if not missing.all():
             column.low, column.high = float(np.nanmin(values)), float(np.nanmax(values))
-        habits: Any = notation.decimal if column.kind == "number" else notation.day_first
-        column.habit = habits.get(column.name)
+        column.habit = notation.habit(cells, column.kind)
         varies = column.low < column.high
     else:
         column.keep_case = column.kind in ("category", "ordered") and case_matters(cells)
