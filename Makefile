@@ -12,10 +12,10 @@ test: .venv/.installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist loadfile
 
 test-bounds: .venv/.installed-dev
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n auto
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n auto --dist loadfile
 
 # ONLY picks modules by name, as in: make test-upstream ONLY=tree
 test-upstream: .venv/.installed-dev

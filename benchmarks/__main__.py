@@ -1,34 +1,22 @@
 """Run workloads beside their peers, and rewrite the table and the chart in the docs."""
 
 import argparse
-import json
 import os
-import subprocess
-import sys
+from importlib import import_module
 
 from benchmarks import publish
+from benchmarks.child import in_child
 from benchmarks.workload import all_workloads
 
 
-def time_in_child(workload, contender):
-    # These settings hold OpenBLAS to older instructions, which would slow the peers.
-    slow = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
-    child = subprocess.run(
-        [sys.executable, "-m", "benchmarks.worker", workload, contender],
-        env={name: value for name, value in os.environ.items() if name not in slow},
-        capture_output=True,
-        text=True,
-    )
-    if child.returncode != 0:
-        return {"skipped": f"it failed:\n{child.stderr[-2000:]}"}
-    return json.loads(child.stdout.splitlines()[-1])
+STUDIES = "study-tables", "study-startup", "study-cluster"
 
 
 def run(workload, contenders):
     print(f"{workload.name}: {workload.title}", flush=True)
     results = {}
     for name in contenders:
-        result = time_in_child(workload.name, name)
+        result = in_child("benchmarks.worker", workload.name, name)
         if "skipped" in result:
             print(f"  {name:<16} skipped: {result['skipped']}", flush=True)
             if name == "briskit":
@@ -52,7 +40,8 @@ def main():
 
     workloads = all_workloads()
     chosen = [w for w in workloads.values() if any(x in w.name for x in options.words or [""])]
-    if not chosen:
+    studies = [name for name in STUDIES if any(name == x for x in options.words or [name])]
+    if not chosen and not studies:
         parser.error("no workload has such a name; see --list")
     for workload in chosen:
         if options.list:
@@ -65,8 +54,13 @@ def main():
             print(f"  => {ratio:.2f}x {peer}", flush=True)
             if not options.contender:
                 publish.record(workload.name, results, workloads)
-    if not (options.list or options.contender):
+    if chosen and not (options.list or options.contender):
         publish.write_docs(workloads)
+    for name in studies:
+        print(name, flush=True)
+        if not options.list:
+            study = import_module(f"benchmarks.studies.{name.removeprefix('study-')}")
+            print(publish.write_table(name, *study.run(options.contender)))
 
 
 if __name__ == "__main__":

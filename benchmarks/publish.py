@@ -1,12 +1,12 @@
 """Keep the latest result of each workload, and turn the results into the table and the chart."""
 
 import json
+import re
 from pathlib import Path
 
 RESULTS = Path(__file__).with_name("results.json")
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 CHART = PAGE.parent / "images" / "speed.png"
-MARKER = "<!-- `make bench` writes everything below this line. -->\n"
 
 
 def fastest_peer(results):
@@ -20,14 +20,31 @@ def recorded(workloads):
     return {name: stored[name] for name in workloads if name in stored}
 
 
+def write_json(path, results):
+    """One line for each key, with floats to six digits."""
+    rounded = json.loads(json.dumps(results), parse_float=lambda text: float(f"{float(text):.6g}"))
+    lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in rounded.items())
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
 def record(name, results, workloads):
-    RESULTS.write_text(json.dumps(recorded(workloads) | {name: results}, indent=1) + "\n")
+    write_json(RESULTS, recorded(workloads) | {name: results})
+
+
+def write_table(name, header, rows):
+    """Put a table between its two comments in the docs, and return it."""
+    lines = (f"| {' | '.join(map(str, row))} |" for row in [header, ["---"] * len(header), *rows])
+    table = "\n".join(lines)
+    place = re.compile(f"(<!-- {name} -->).*?(<!-- end -->)", re.DOTALL)
+    page = place.sub(lambda ends: f"{ends[1]}\n{table}\n{ends[2]}", PAGE.read_text("utf-8"))
+    PAGE.write_text(page, "utf-8")
+    return table
 
 
 def table_row(workload, results):
     peer, ratio = fastest_peer(results)
     ours, theirs, reference = results["briskit"], results[peer], results.get("scikit-learn")
-    cells = [
+    return [
         workload.title,
         f"{ours['seconds']:.3g}",
         f"{reference['seconds']:.3g}" if reference else "",
@@ -36,7 +53,6 @@ def table_row(workload, results):
         f"{workload.metric} {ours['quality']:.4g} / {theirs['quality']:.4g}",
         f"{ours['megabytes']} / {(reference or theirs)['megabytes']}",
     ]
-    return f"| {' | '.join(cells)} |"
 
 
 def draw_chart(ratios):
@@ -65,12 +81,7 @@ def write_docs(workloads):
     results = recorded(workloads)
     if not results:
         return
-    lines = [
-        "| Workload | briskit, s | scikit-learn, s | Fastest peer, s | Ratio "
-        "| Quality, ours / fastest peer's | Added MB, ours / scikit-learn's |",
-        "|---|--:|--:|---|--:|---|--:|",
-        *(table_row(workloads[name], result) for name, result in results.items()),
-    ]
-    introduction = PAGE.read_text(encoding="utf-8").partition(MARKER)[0]
-    PAGE.write_text(introduction + MARKER + "\n" + "\n".join(lines) + "\n", encoding="utf-8")
+    header = ["Workload", "briskit, s", "scikit-learn, s", "Fastest peer, s", "Ratio"]
+    header += ["Quality, ours / fastest peer's", "Added MB, ours / scikit-learn's"]
+    write_table("workloads", header, [table_row(workloads[n], r) for n, r in results.items()])
     draw_chart({workloads[name].title: fastest_peer(r)[1] for name, r in results.items()})

@@ -1,14 +1,12 @@
-"""Time one contender on one workload, in a process of its own, and print the result as JSON."""
+"""Time one contender on one workload."""
 
 import ctypes
 import gc
-import json
 import platform
-import sys
 import time
-import warnings
 from pathlib import Path
 
+from benchmarks.child import answer
 from benchmarks.workload import all_workloads
 
 ENOUGH_SECONDS = 1.5  # repeat until the runs after the warm-up have taken this long
@@ -39,7 +37,8 @@ def timed_with_memory(call):
     return *timed(call), round(peak_megabytes() - before)
 
 
-def measure(workload, name):
+def measure(workload_name, name):
+    workload = all_workloads()[workload_name]
     contender = workload.contenders[name]
     data, model = workload.data(), contender.make()
     if workload.prepare:
@@ -60,9 +59,4 @@ def measure(workload, name):
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    try:
-        outcome = measure(all_workloads()[sys.argv[1]], sys.argv[2])
-    except (FileNotFoundError, ModuleNotFoundError) as missing:
-        outcome = {"skipped": str(missing)}
-    print("\n" + json.dumps(outcome))
+    answer(measure)

@@ -62,7 +62,8 @@ def test_a_pipeline_of_borrowed_and_owned_steps():
     )
     model.set_output(transform="pandas").fit(FRAME, Y)
     assert_array_equal(reloaded(model).predict_proba(FRAME), model.predict_proba(FRAME))
-    assert repr(reloaded(briskit.clone(model))) == repr(model)
+    refitted = reloaded(briskit.clone(model)).fit(FRAME, Y)
+    assert_array_equal(refitted.predict_proba(FRAME), model.predict_proba(FRAME))
 
 
 def test_a_function_or_class_of_the_users_is_refused_by_name(saved):

@@ -203,6 +203,18 @@ def parallel_map(
         return job.finish()
 
 
+@contextlib.contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep the block to the calling thread, as the task of some other pool should be."""
+    outer = _this_thread.job
+    _this_thread.job = outer or _Job(lambda _: None, [])
+    try:
+        with single_threaded_blas():
+            yield
+    finally:
+        _this_thread.job = outer
+
+
 def chunks(n_rows: int, work_per_row: float, multiple_of: int = 1) -> list[tuple[int, int]]:
     """Cut rows into (start, stop) ranges that are worth a task each and short enough to stop.
 

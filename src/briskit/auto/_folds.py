@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,6 +36,9 @@ class FoldRunner:
     seed: int
     preparation_seconds: float = 0.0
     _prepared: dict[int, tuple[PreparedRows, PreparedRows]] = field(default_factory=dict)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_prepared": {}}  # a worker prepares its own
 
     @property
     def n_workers(self) -> int:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from briskit._runtime.compile import CompileLog
-from briskit._runtime.threads import Cancelled, time_limit
+from briskit._runtime.threads import Cancelled, thread_count, time_limit
 from briskit.auto._blend import Mixer, choose_weights, fit_power, sharpen
 from briskit.auto._families import BASELINE, Candidate, SearchSpace
 from briskit.auto._folds import FoldRunner, Outcome, Task
@@ -225,7 +225,7 @@ class Search:
     def refit_seconds(self, trials: list[Trial]) -> float:
         costs = [trial.seconds for trial in trials]
         serial = self.runner.preparation_seconds + sum(costs)
-        return serial * self.refit_folds / min(2, self.runner.n_workers)
+        return serial * self.refit_folds / min(2, thread_count())
 
     def choose(self, max_members: int = _MAX_MEMBERS) -> tuple[list[Trial], Mixer]:
         """The members of the best blend, heaviest first, and how to mix them."""
