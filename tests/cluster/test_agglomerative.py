@@ -94,5 +94,5 @@ def test_memory_is_linear(linkage):
 
 
 def test_matrix_that_cannot_fit_is_refused():
-    with pytest.raises(MemoryError, match=r"linkage='ward' or 'single'|Unable to allocate"):
+    with pytest.raises(MemoryError, match="linkage='ward' or 'single'"):
         AgglomerativeClustering(linkage="average").fit(np.zeros((3_000_000, 1)))

@@ -39,7 +39,8 @@ def test_forces_against_all_pairs(n_axes, angle, error):
     w = 1 / (1 + np.square(gaps).sum(axis=2))
     divergence = (P.data * np.log(P.data * (w.sum() - 700) / w[P.nonzero()])).sum()
     assert layout.divergence() == pytest.approx(divergence, abs=error)
-    for forces, weights in [(layout.forces[:, :3], P.toarray() * w), (layout.forces[:, 3:], w * w)]:
+    attraction, repulsion = layout.forces[0].T, layout.forces[1].T[layout.places]
+    for forces, weights in [(attraction, P.toarray() * w), (repulsion, w * w)]:
         expected = np.einsum("ab,abj->aj", weights, gaps)
         assert np.linalg.norm(forces[:, :n_axes] - expected) < error * np.linalg.norm(expected)
 

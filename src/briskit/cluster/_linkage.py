@@ -1,8 +1,6 @@
 """Building the whole tree of merges, by the route that each linkage allows."""
 
 import heapq
-import math
-import os
 from typing import Any
 
 import numpy as np
@@ -12,6 +10,7 @@ from briskit._engines.distances.kd_tree import build_tree
 from briskit._engines.distances.metric import Metric
 from briskit._engines.distances.pairwise import Pairwise, batches
 from briskit._engines.rows import shifted, typical_row
+from briskit._runtime.memory import memory_limit
 from briskit._runtime.progress import Progress
 from briskit._runtime.threads import parallel_map
 from briskit.cluster._connected import connected_merges
@@ -99,16 +98,10 @@ def _general_prim(X: np.ndarray, metric: Metric, progress: Progress) -> np.ndarr
     return merges
 
 
-def _memory_bytes() -> float:
-    if not hasattr(os, "sysconf"):  # Windows refuses at once an allocation that it cannot back
-        return math.inf
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-
-
 def _from_matrix(X: np.ndarray, linkage: str, metric: Metric, progress: Progress) -> np.ndarray:
     n_rows = len(X)
     n_pairs = n_rows * (n_rows - 1) // 2
-    if 8 * n_pairs > 0.75 * _memory_bytes():
+    if 8 * n_pairs > 0.75 * memory_limit():
         raise MemoryError(
             f"{linkage.capitalize()} linkage needs every distance among the {n_rows:,} rows, which "
             f"would take {8 * n_pairs / 2**30:,.0f} GiB. Use linkage='ward' or 'single', whose "

@@ -34,10 +34,13 @@ class Chain(NamedTuple):
     clusters: np.ndarray
     holds: np.ndarray  # whether each cluster is in the chain
     length: np.ndarray  # one number
+    first: np.ndarray  # another: all clusters before it are gone
 
 
 def new_chain(n_clusters: int) -> Chain:
-    return Chain(np.empty(n_clusters, np.int64), np.zeros(n_clusters, bool), np.zeros(1, np.int64))
+    return Chain(
+        np.empty(n_clusters, np.int64), np.zeros(n_clusters, bool), *np.zeros((2, 1), np.int64)
+    )
 
 
 @inlined
@@ -50,10 +53,9 @@ def _extend(chain: Chain, cluster: int) -> None:
 def _ends(chain: Chain, sizes: np.ndarray) -> tuple[int, int]:
     """The last cluster of the chain and the one before, or -1. An empty chain is started."""
     if chain.length[0] == 0:
-        first = 0
-        while sizes[first] == 0:
-            first += 1
-        _extend(chain, first)
+        while sizes[chain.first[0]] == 0:
+            chain.first[0] += 1
+        _extend(chain, chain.first[0])
     length = chain.length[0]
     return chain.clusters[length - 1], chain.clusters[length - 2] if length > 1 else -1
 

@@ -8,7 +8,7 @@ then plain vector loops. A map is an array of shape (3, n_points); unused axes a
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from briskit._engines.distances.kd_tree import KDTree, after
 from briskit._engines.elementary import log
 from briskit._runtime.compile import inlined, kernel
 from briskit._runtime.vector import broadcast, lane_sum, lanes, load, multiply_add, store
+from briskit.manifold._gather import gather_pairs
 
 # w is smooth at the scale of 1, so a cell much smaller than that acts as one mass at any distance.
 _SOFTENING = 0.05
@@ -27,6 +28,7 @@ class Cells(NamedTuple):
 
     tree: KDTree
     points: np.ndarray  # (4, n_leaves * BLOCK): positions and masses, leaf by leaf
+    pairs: np.ndarray  # (2, n_points, 2): (x, y) and (z, 0), point by point
     centres: np.ndarray  # (n_nodes, 4): the centre of mass, and the mass
     boxes: np.ndarray  # (n_nodes, 2, 3)
     sizes: np.ndarray  # the square of the longest side
@@ -35,7 +37,7 @@ class Cells(NamedTuple):
 
 
 class Graph(NamedTuple):
-    """The joint probabilities, in CSR form."""
+    """The joint probabilities, in CSR form, with zeros that fill each row up to whole vectors."""
 
     starts: np.ndarray
     neighbors: np.ndarray
@@ -45,6 +47,9 @@ class Graph(NamedTuple):
 @kernel
 def summarise(Y: np.ndarray, cells: Cells) -> None:
     tree, points, centres, boxes = cells.tree, cells.points, cells.centres, cells.boxes
+    for axis in range(3 if cells.solid else 2):
+        for row in range(Y.shape[1]):
+            cells.pairs[axis // 2, row, axis % 2] = Y[axis, row]
     for node in range(len(centres) - 1, -1, -1):
         left, size = node + 1, 0.0
         for axis in range(3):
@@ -93,46 +98,51 @@ def _list_masses(cells: Cells, low: np.ndarray, high: np.ndarray, masses: np.nda
                     store(masses[field], count + lane, load(cells.points[field], first + lane))
             count += BLOCK
         node += 1
-    for field in range(4):
+    for field in range(4):  # up to a whole vector
         store(masses[field], count, broadcast(0.0, masses))
     return count
 
 
 @inlined
+def _similarity(dx: Any, dy: Any, dz: Any, solid: bool) -> Any:
+    """w for a vector of pairs."""
+    one = broadcast(1.0, dx)
+    squared = multiply_add(dx, dx, multiply_add(dy, dy, one))
+    return one / (multiply_add(dz, dz, squared) if solid else squared)
+
+
+@inlined
+def _attraction(cells: Cells, graph: Graph, row: int, point: np.ndarray) -> tuple:
+    """``Σ p w (point - neighbour)`` along each axis."""
+    fx = fy = fz = dz = broadcast(0.0, point)
+    x, y, z = broadcast(point[0], fx), broadcast(point[1], fx), broadcast(point[2], fx)
+    for at in range(graph.starts[row], graph.starts[row + 1], lanes(point)):
+        xs, ys = gather_pairs(cells.pairs[0], graph.neighbors, at)
+        if cells.solid:
+            dz = z - gather_pairs(cells.pairs[1], graph.neighbors, at)[0]
+        dx, dy = x - xs, y - ys
+        pull = _similarity(dx, dy, dz, cells.solid) * load(graph.values, at)
+        fx, fy = multiply_add(pull, dx, fx), multiply_add(pull, dy, fy)
+        fz = multiply_add(pull, dz, fz)
+    return lane_sum(fx), lane_sum(fy), lane_sum(fz)
+
+
+@inlined
 def _repulsion(masses: np.ndarray, count: int, point: np.ndarray, solid: bool) -> tuple:
     """``Σ mass w² (point - position)`` along each axis, and ``Σ mass w``."""
-    one = broadcast(1.0, masses)
     fx = fy = fz = total = dz = broadcast(0.0, masses)
-    x, y, z = broadcast(point[0], one), broadcast(point[1], one), broadcast(point[2], one)
+    x, y, z = broadcast(point[0], fx), broadcast(point[1], fx), broadcast(point[2], fx)
     for at in range(0, count, lanes(masses)):
         dx, dy = x - load(masses[0], at), y - load(masses[1], at)
-        squared = multiply_add(dx, dx, multiply_add(dy, dy, one))
         if solid:
             dz = z - load(masses[2], at)
-            squared = multiply_add(dz, dz, squared)
-        w = one / squared
+        w = _similarity(dx, dy, dz, solid)
         weight = w * load(masses[3], at)
         total += weight
-        push = weight * w
-        fx, fy, fz = (
-            multiply_add(push, dx, fx),
-            multiply_add(push, dy, fy),
-            multiply_add(push, dz, fz),
-        )
+        fx, fy = multiply_add(weight * w, dx, fx), multiply_add(weight * w, dy, fy)
+        if solid:
+            fz = multiply_add(weight * w, dz, fz)
     return lane_sum(fx), lane_sum(fy), lane_sum(fz), lane_sum(total)
-
-
-@inlined(reassociate=True)
-def _attraction(Y: np.ndarray, graph: Graph, row: int, point: np.ndarray, solid: bool) -> tuple:
-    neighbors = graph.neighbors[graph.starts[row] : graph.starts[row + 1]]
-    values, xs, ys, zs = graph.values[graph.starts[row] :], Y[0], Y[1], Y[2]
-    fx = fy = fz = zero = np.float32(0)
-    for i in range(len(neighbors)):
-        dx, dy = point[0] - xs[neighbors[i]], point[1] - ys[neighbors[i]]
-        dz = point[2] - zs[neighbors[i]] if solid else zero
-        pull = values[i] / (np.float32(1) + dx * dx + dy * dy + dz * dz)
-        fx, fy, fz = fx + pull * dx, fy + pull * dy, fz + pull * dz
-    return fx, fy, fz
 
 
 @kernel
@@ -144,19 +154,23 @@ def fill_forces(
     masses: np.ndarray,
     out: np.ndarray,
 ) -> float:
-    """For the points of some leaf nodes, attraction and then unnormalised repulsion; return Σ w."""
-    tree, total = cells.tree, 0.0
+    """Unnormalised repulsion for the points of some leaf nodes, and attraction for as many.
+
+    ``out[0]`` is by point and ``out[1]`` by place in the tree, so that the graph is read in order
+    and threads write to separate memory. Returns Σ w.
+    """
+    tree, solid, total = cells.tree, cells.solid, 0.0
     for node in leaves:
-        count = _list_masses(cells, cells.boxes[node, 0], cells.boxes[node, 1], masses)
         first = tree.first_leaf[node] * BLOCK
-        for row in tree.rows[first : first + BLOCK]:
-            out[row, 0], out[row, 1], out[row, 2] = _attraction(
-                Y, graph, row, Y[:, row], cells.solid
-            )
-            out[row, 3], out[row, 4], out[row, 5], weight = _repulsion(
-                masses, count, Y[:, row], cells.solid
-            )
+        stop = min(first + BLOCK, Y.shape[1])
+        count = _list_masses(cells, cells.boxes[node, 0], cells.boxes[node, 1], masses)
+        for place in range(first, stop):
+            x, y, z, weight = _repulsion(masses, count, cells.points[:, place], solid)
+            out[1, 0, place], out[1, 1, place], out[1, 2, place] = x, y, z
             total += weight - 1.0  # less the point itself
+        for row in range(first, stop):
+            x, y, z = _attraction(cells, graph, row, Y[:, row])
+            out[0, 0, row], out[0, 1, row], out[0, 2, row] = x, y, z
     return total
 
 
@@ -164,6 +178,7 @@ def fill_forces(
 def descend(
     Y: np.ndarray,
     forces: np.ndarray,
+    places: np.ndarray,
     exaggeration: float,
     normaliser: float,
     momentum: float,
@@ -175,9 +190,8 @@ def descend(
     squared_norm = 0.0
     for axis in range(len(gains)):
         for row in range(Y.shape[1]):
-            gradient = 4 * (
-                exaggeration * forces[row, axis] - forces[row, 3 + axis] * (1 / normaliser)
-            )
+            repulsion = forces[1, axis, np.uint64(places[row])] * (1 / normaliser)
+            gradient = 4 * (exaggeration * forces[0, axis, row] - repulsion)
             velocity, gain = velocities[axis, row], gains[axis, row]
             gain = gain + 0.2 if velocity * gradient < 0 else max(gain * 0.8, 0.01)
             velocity = momentum * velocity - learning_rate * gain * gradient
@@ -204,14 +218,14 @@ def weighted_log_distances(Y: np.ndarray, graph: Graph, start: int, stop: int) -
 
 @kernel
 def settle(
-    Y: np.ndarray, graph: Graph, cells: Cells, n_steps: int, masses: np.ndarray, points: np.ndarray
+    graph: Graph, cells: Cells, n_steps: int, masses: np.ndarray, points: np.ndarray
 ) -> None:
     """Move each new point, alone, down its own divergence from the fixed map."""
     for row in range(len(points)):
         point, velocity = points[row, 0], points[row, 1]
         for _ in range(n_steps):
+            pull = _attraction(cells, graph, row, point)
             count = _list_masses(cells, point, point, masses)
-            pull = _attraction(Y, graph, row, point, cells.solid)
             push = _repulsion(masses, count, point, cells.solid)
             for axis in range(3):
                 velocity[axis] = 0.8 * velocity[axis] - (pull[axis] - push[axis] / push[3])

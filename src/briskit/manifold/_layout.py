@@ -10,6 +10,7 @@ from briskit._engines.distances.kd_tree import build_tree
 from briskit._engines.distances.pairwise import batches
 from briskit._runtime.progress import Progress
 from briskit._runtime.threads import map_chunks, parallel_map
+from briskit._runtime.vector import VECTOR_BYTES
 from briskit.manifold._forces import (
     Cells,
     Graph,
@@ -41,7 +42,13 @@ def _as_map(embedding: np.ndarray) -> np.ndarray:
 
 
 def _as_graph(starts: np.ndarray, neighbors: np.ndarray, values: np.ndarray) -> Graph:
-    return Graph(starts.astype(np.int64), neighbors.astype(np.uint32), values.astype(np.float32))
+    lengths, lanes = np.diff(starts), VECTOR_BYTES // 4
+    padded = np.concatenate([[0], np.cumsum(-(-lengths // lanes) * lanes)])
+    graph = Graph(padded, np.zeros(padded[-1], np.uint32), aligned_empty((padded[-1],), np.float32))
+    places = np.arange(len(values)) + np.repeat((padded - starts)[:-1], lengths)
+    graph.values[:] = 0
+    graph.neighbors[places], graph.values[places] = neighbors, values
+    return graph
 
 
 def _new_cells(Y: np.ndarray, n_axes: int, angle: float) -> Cells:
@@ -51,7 +58,8 @@ def _new_cells(Y: np.ndarray, n_axes: int, angle: float) -> Cells:
     centres, boxes, sizes = (
         np.empty((n_nodes, *shape), np.float32) for shape in [(4,), (2, 3), ()]
     )
-    return Cells(tree, points, centres, boxes, sizes, float(angle), n_axes == 3)
+    pairs = np.zeros((2, Y.shape[1], 2), np.float32)
+    return Cells(tree, points, pairs, centres, boxes, sizes, float(angle), n_axes == 3)
 
 
 def _room_for_masses(cells: Cells) -> np.ndarray:
@@ -65,12 +73,14 @@ class Layout:
         self.Y, self.n_axes, self.angle, self.n_jobs = _as_map(start), start.shape[1], angle, n_jobs
         self.graph = _as_graph(P.indptr, P.indices, P.data)
         self.negentropy = float((P.data * np.log(P.data)).sum(dtype=np.float64))
-        self.forces = np.empty((len(start), 6), np.float32)
+        self.forces = np.empty((2, 3, len(start)), np.float32)
+        self.places = np.empty(len(start), np.int64)  # of each point in the tree
 
     def _rebuild(self) -> None:
         if not np.abs(self.Y).max() < 1e15:
             raise ValueError("The map flew apart. Lower the learning_rate or early_exaggeration.")
         self.cells = _new_cells(self.Y, self.n_axes, self.angle)
+        self.places[self.cells.tree.rows] = np.arange(len(self.places))
         leaves = np.flatnonzero(self.cells.tree.n_leaves == 1)
         size = min(max(len(leaves) // 8, 16), 128)
         parts = batches(len(leaves), size) if len(leaves) >= 32 else [slice(None)]
@@ -83,7 +93,7 @@ class Layout:
         sums = parallel_map(
             lambda task: fill_forces(*given, *task, self.forces), self.tasks, self.n_jobs
         )
-        return max(sum(sums), 1e-30)
+        return max(sum(sums), 1e-7 * len(self.places))  # what float32 resolves beside w = 1
 
     def divergence(self) -> float:
         """KL(P || Q), where Q is w divided by its sum."""
@@ -115,7 +125,7 @@ class Layout:
                 self._rebuild()
             exaggeration, momentum = (schedule.exaggeration, 0.5) if early else (1.0, 0.8)
             rates = exaggeration, self._measure(), momentum, schedule.learning_rate
-            norm = descend(self.Y, self.forces, *rates, velocities, gains)
+            norm = descend(self.Y, self.forces, self.places, *rates, velocities, gains)
             progress.advance()
             if not early and (step + 1) % _STEPS_PER_CHECK == 0:
                 divergence = self.divergence()
@@ -144,7 +154,7 @@ def place(
     def move(batch: slice) -> None:
         starts = np.arange(batch.stop - batch.start + 1) * k
         graph = _as_graph(starts, neighbors[batch].ravel(), p[batch].ravel())
-        settle(Y, graph, cells, _SETTLING_STEPS, _room_for_masses(cells), points[batch])
+        settle(graph, cells, _SETTLING_STEPS, _room_for_masses(cells), points[batch])
 
     parallel_map(move, batches(n_new, 128), n_jobs)
     return points[:, 0, :n_axes]

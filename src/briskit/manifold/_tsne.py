@@ -151,10 +151,6 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             return check_array(self.init, input_name="init")
         start = check_random_state(self.random_state).standard_normal(shape)
         if self.init == "pca":
-            if self.metric == "precomputed":
-                raise ValueError(
-                    'The parameter init="pca" cannot be used with metric="precomputed".'
-                )
             pca = PCA(min(self.n_components, *X.shape), random_state=self.random_state)
             scores = pca.set_output(transform="default").fit_transform(X).astype(np.float64)
             spreads = scores.std(axis=0)
@@ -165,6 +161,8 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Lay out the map, and keep a copy of X for `transform`."""
         self._check_parameters()
+        if self.metric == "precomputed" and isinstance(self.init, str) and self.init == "pca":
+            raise ValueError('The parameter init="pca" cannot be used with metric="precomputed".')
         X = check_rows(self, X, reset=True, min_rows=2)
         n_rows, exact = X.shape[0], self.method == "exact"
         if self.perplexity >= n_rows:
@@ -188,6 +186,10 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         with single_threaded_blas(), Progress("t-SNE", self.max_iter, self.verbose) as progress:
             start = self._start(X)
             distances, neighbors = index.fit(X.copy()).kneighbors(None, k)
+            if not (distances.min() >= 0 and distances.max() < np.inf):
+                raise ValueError(
+                    "All distances must be finite and not negative; the metric given broke that."
+                )
             P = joint_probabilities(distances, neighbors, self.perplexity)
             layout = Layout(P, start, angle, self.n_jobs)
             self.n_iter_ = layout.optimise(schedule, progress)

@@ -1,7 +1,6 @@
 """Storing rows, and asking which of them are near."""
 
 import math
-import warnings
 from numbers import Integral
 from typing import Any, Self
 
@@ -47,9 +46,6 @@ class KNeighborsBase(Estimator):
 
     def _store(self, X: Any) -> None:
         """Keep checked rows. The index is built at the first query, which shows what suits."""
-        if self.p is not None and "p" in (self.metric_params or {}):
-            message = "Parameter p is found in metric_params. The estimator's own p is ignored."
-            warnings.warn(message, SyntaxWarning, stacklevel=3)
         metric = Metric(self.metric, self.p, self.metric_params)
         metric.embed(X[:1])  # raises now if the metric cannot apply
         self.effective_metric_, self.effective_metric_params_ = metric.name, metric.options

@@ -76,7 +76,7 @@ class KernelMachine(Estimator):
     max_iter: int
     n_features_in_: int
     n_support_: np.ndarray
-    dual_coef_: np.ndarray
+    _dual_coef: np.ndarray
     _kernel: tuple[Any, ...]
 
     def _check_rows(self, X: Any, reset: bool) -> Any:
@@ -141,10 +141,17 @@ class KernelMachine(Estimator):
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
     @property
+    def dual_coef_(self) -> Any:
+        vectors = self.support_vectors_
+        return type(vectors)(self._dual_coef) if sp.issparse(vectors) else self._dual_coef
+
+    @property
     def coef_(self) -> Any:
-        if getattr(self, "_coef", None) is None:
+        if (stored := getattr(self, "_coef", None)) is None:
             raise AttributeError("coef_ is only available when using a linear kernel")
-        return self._coef.copy()  # type: ignore[union-attr]
+        coef = stored.copy()
+        (coef.data if sp.issparse(coef) else coef).flags.writeable = False  # it is only a copy
+        return coef
 
     def _kernel_rows(self) -> KernelRows:
         kernel = Kernel(*self._kernel)
@@ -176,7 +183,7 @@ class KernelMachine(Estimator):
 
     def _kernel_sums(self, X: Any) -> np.ndarray:
         starts = np.concatenate([[0], self.n_support_]).cumsum()
-        weights = np.ascontiguousarray(self.dual_coef_)
+        weights = np.ascontiguousarray(self._dual_coef)
         sums = self._prepared.get(self._kernel_rows).span_sums(X, starts, weights)
         if len(self.n_support_) == 1:
             return sums[:, 0]
@@ -189,7 +196,7 @@ class KernelMachine(Estimator):
         n_groups, count = len(self.n_support_), len(self.support_)
         expect(self.n_support_.min() >= 0 and self.n_support_.sum() == count, "n_support_ is wrong")
         n_problems = max(1, n_groups * (n_groups - 1) // 2)
-        expect_array("dual_coef_", self.dual_coef_, np.float64, (max(1, n_groups - 1), count))
+        expect_array("_dual_coef", self._dual_coef, np.float64, (max(1, n_groups - 1), count))
         expect_array("intercept_", self.intercept_, np.float64, (n_problems,))
         kernel = Kernel(*self._kernel)._asdict()
         check_parameters("the kernel", self._rules, kernel | {"kernel": kernel["name"]})

@@ -51,9 +51,14 @@ def _padded_dual(epsilon: float, *given: np.ndarray) -> Dual:
 
 
 class _Subproblem:
-    """SMO on some rows of X, with a cache of their kernel matrix."""
+    """SMO on some rows of X, with a cache of their kernel matrix.
 
-    def __init__(self, X: Any, rows: np.ndarray, dual: Dual, settings: Settings) -> None:
+    If the solution is expected to be `dense`, all of the matrix is computed at once, where it fits.
+    """
+
+    def __init__(
+        self, X: Any, rows: np.ndarray, dual: Dual, settings: Settings, dense: bool
+    ) -> None:
         self.X, self.rows, self.dual, self.settings = X, rows, dual, settings
         self.kernel_rows = KernelRows(settings.kernel, X, rows)
         count, width = len(rows), len(dual.beta)
@@ -61,16 +66,21 @@ class _Subproblem:
         values = aligned_empty((n_slots, width), np.float64)
         self.cache = Cache(values, np.full(count, -1), np.full(n_slots, -1))
         self.row_in, self.n_filled = np.empty(n_slots, np.int64), 0
-        self.n_batches = max(1, min(4, n_slots // 64, count * X.shape[1] // 2**21))
+        # Enough rows at a time to outweigh the cost of the call, or else to keep threads busy.
+        row_work = count * (1 + X.shape[1] / 32)
+        wanted = 4 * _BATCH if row_work > 2**16 else max(_BATCH, min(64, 2**17 // row_work))
+        self.n_likely = int(min(wanted, n_slots // 2)) // 2
+        self.batch_size = max(_BATCH, int(2**17 / row_work) // 4 * 4)
+        if n_slots == count and (dense or count <= 256):
+            self._store(np.arange(count), 0)
 
     def _fetch(self, wanted: int, clock: int) -> None:
+        keys, likely = empty_heaps(2, self.n_likely)
+        likely_rows(self.dual, self.cache, wanted, keys, likely)
+        self._store(np.array(sorted({*likely.ravel().tolist()} - {NO_ROW})), clock)
+
+    def _store(self, new: np.ndarray, clock: int) -> None:
         cache, count = self.cache, len(self.rows)
-        if count <= min(160, len(cache.rows)):
-            new = np.arange(count)
-        else:
-            keys, likely = empty_heaps(2, self.n_batches * _BATCH // 2)
-            likely_rows(self.dual, cache, wanted, keys, likely)
-            new = np.array(sorted({*likely.ravel().tolist()} - {NO_ROW}))
         if self.n_filled + len(new) <= len(cache.rows):
             slots = np.arange(self.n_filled, self.n_filled + len(new))
         else:  # empty slots go first, then the least recently used
@@ -84,7 +94,7 @@ class _Subproblem:
             cache.rows[slots[batch], :count] = block[:, :count]
             cache.rows[slots[batch], count:] = 0
 
-        parallel_map(fill, batches(len(new), _BATCH if self.n_batches > 1 else len(new)))
+        parallel_map(fill, batches(len(new), self.batch_size))
 
     def solve(self, tol: float, clock: int, stop: int) -> int:
         """Step until the gap is below `tol` or the clock is at `stop`, and return the clock."""
@@ -139,11 +149,11 @@ def solve_dual(
             break
         chosen = _working_set(gains, costs) if settings.shrinking else None
         if chosen is None:
-            clock = _Subproblem(X, rows, dual, settings).solve(settings.tol, clock, stop)
+            clock = _Subproblem(X, rows, dual, settings, False).solve(settings.tol, clock, stop)
             continue
         part = _padded_dual(settings.epsilon, *(field[chosen] for field in dual[:5]))
         tol = max(settings.tol / 2, gap / 10)  # a working set is not worth solving much further
-        clock = _Subproblem(X, rows[chosen], part, settings).solve(tol, clock, stop)
+        clock = _Subproblem(X, rows[chosen], part, settings, True).solve(tol, clock, stop)
         change = part.beta[: len(chosen)] - dual.beta[chosen]
         dual.beta[chosen] = part.beta[: len(chosen)]
         set_offsets(dual, settings.epsilon)

@@ -120,7 +120,7 @@ class SVC(ClassifierMixin, KernelMachine):
         Their values; empty for a precomputed kernel.
     n_support_ : ndarray of shape (n_classes,)
         How many each class has.
-    dual_coef_ : ndarray of shape (n_classes - 1, n_SV)
+    dual_coef_ : ndarray or sparse matrix of shape (n_classes - 1, n_SV)
         Each vector's coefficient against each other class.
     coef_ : ndarray or sparse matrix of shape (n_pairs, n_features)
         w, for the linear kernel only.
@@ -240,7 +240,7 @@ class SVC(ClassifierMixin, KernelMachine):
         vectors = [rows[used[rows]] for rows in members]
         support = np.concatenate(vectors)
         self.n_support_ = np.array([len(rows) for rows in vectors], np.int32)
-        self.dual_coef_ = table.take(support, axis=1)
+        self._dual_coef = table.take(support, axis=1)
         self.n_iter_ = np.array([solution.n_iter for solution in solutions])
         slopes, offsets = np.transpose(sigmoids) if self.probability else np.empty((2, 0))
         self.probA_, self.probB_ = -slopes, -side * offsets

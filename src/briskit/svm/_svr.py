@@ -53,7 +53,7 @@ class SVR(RegressorMixin, KernelMachine):
         Their values; empty for a precomputed kernel.
     n_support_ : ndarray of shape (1,)
         Their number.
-    dual_coef_ : ndarray of shape (1, n_SV)
+    dual_coef_ : ndarray or sparse matrix of shape (1, n_SV)
         Their coefficients.
     coef_ : ndarray or sparse matrix of shape (1, n_features)
         w, for the linear kernel only.
@@ -117,7 +117,7 @@ class SVR(RegressorMixin, KernelMachine):
             progress.advance()
         used = solution.beta != 0
         self.n_support_ = np.array([used.sum()], np.int32)
-        self.dual_coef_, self.n_iter_ = solution.beta[used][None], solution.n_iter
+        self._dual_coef, self.n_iter_ = solution.beta[used][None], solution.n_iter
         solution = solution._replace(intercept=solution.intercept + centre)
         self._keep(X, settings, rows[used], [rows], [solution])
         return self

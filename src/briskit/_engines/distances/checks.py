@@ -25,10 +25,14 @@ def check_precomputed(X: Any, square: bool) -> None:
     """Raise unless X can be a matrix of distances."""
     if square and X.shape[0] != X.shape[1]:
         raise ValueError(
-            f"Precomputed matrix must be square. Input is a {X.shape[0]}x{X.shape[1]} matrix."
+            f"Precomputed matrix must be square. Input is a {X.shape[0]}x{X.shape[1]} matrix, "
+            "not a square distance matrix."
         )
     if (X.data if sp.issparse(X) else X).min(initial=0) < 0:
-        raise ValueError("Negative values in data passed to precomputed distance matrix.")
+        raise ValueError(
+            "Negative values in data passed to precomputed distance matrix. "
+            "Distances must be positive or zero."
+        )
 
 
 def check_rows(estimator: Any, X: Any, reset: bool, min_rows: int = 1) -> Any:

@@ -4,6 +4,7 @@ A block holds 32 rows column by column, so a vector carries one column of severa
 adds its terms in the same order as `row_distance`, and gets the same bits.
 """
 
+import ctypes
 import math
 from typing import Any
 
@@ -28,7 +29,8 @@ def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """An array that starts on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(size + 64, np.uint8)
-    return np.ndarray(shape, dtype, raw.data, -raw.__array_interface__["data"][0] % 64)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(raw.data))  # `raw.ctypes` is slow
+    return np.ndarray(shape, dtype, raw.data, -address % 64)
 
 
 @inlined

@@ -1,6 +1,7 @@
 """What a user's `metric` means to the kernels."""
 
 import math
+import warnings
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,9 @@ class Metric:
 
     def __init__(self, name: Any, p: float | None = None, options: dict | None = None) -> None:
         self.name, self.options = name, dict(options or {})
+        if p is not None and "p" in self.options:
+            message = "Parameter p is found in metric_params, so the estimator's own is ignored."
+            warnings.warn(message, SyntaxWarning, stacklevel=3)
         self.power: Any = _POWERS.get(name) if isinstance(name, str) else None
         unused = set(self.options) if self.power else set()
         if name in ("minkowski", "p"):
