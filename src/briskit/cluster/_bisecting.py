@@ -5,9 +5,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
+from briskit._engines.distances.pairwise import take_rows
 from briskit._runtime.parameters import BOOLEAN, CALLABLE, one_of
 from briskit._runtime.progress import Progress
 from briskit._runtime.state import expect, expect_array, expect_indices
+from briskit._runtime.threads import single_threaded_blas
 from briskit.cluster._centres import CentreClustering
 from briskit.cluster._lloyd import lloyd, mean_variance
 from briskit.cluster._points import DensePoints, SparsePoints, matrix_points
@@ -102,7 +104,10 @@ class BisectingKMeans(CentreClustering):
         # Split s puts two clusters, with these centres, in the place of one in the list.
         places = np.empty(self.n_clusters - 1, np.int64)
         centres = np.empty((len(places), 2, X.shape[1]))
-        with Progress("Bisecting", len(places) * self.n_init * self.max_iter, self.verbose) as bar:
+        with (
+            single_threaded_blas(),
+            Progress("Bisecting", len(places) * self.n_init * self.max_iter, self.verbose) as bar,
+        ):
             for split in range(len(places)):
                 place = max(range(len(clusters)), key=lambda at: self._priority(clusters[at]))
                 halves = self._bisect(points, clusters[place].rows, random, bar)
@@ -121,7 +126,7 @@ class BisectingKMeans(CentreClustering):
         return len(cluster.rows) > 1, cluster.inertia > 0, size
 
     def _bisect(self, whole: Any, rows: np.ndarray, random: Any, bar: Progress) -> list[_Cluster]:
-        X = whole.X if len(rows) == whole.n_rows else whole.X[rows]
+        X = whole.X if len(rows) == whole.n_rows else take_rows(whole.X, rows)
         points = matrix_points(X, whole.weights[rows])
         tolerance, tries = self.tol * mean_variance(points), []
         for _ in range(self.n_init):
@@ -132,7 +137,9 @@ class BisectingKMeans(CentreClustering):
         inertias = np.bincount(points.labels, points.weights * points.errors(centres), 2)
         weights = np.bincount(points.labels, points.weights, 2)
         return [
-            _Cluster(rows[points.labels == half], centres[half], inertias[half], weights[half])
+            _Cluster(
+                rows.compress(points.labels == half), centres[half], inertias[half], weights[half]
+            )
             for half in (0, 1)
         ]
 
@@ -142,9 +149,9 @@ class BisectingKMeans(CentreClustering):
             rows = clusters[place]
             halves = [rows, rows]
             if len(rows):
-                points = matrix_points(X[rows], np.empty(0))
+                points = matrix_points(take_rows(X, rows), np.empty(0))
                 points.assign(np.ascontiguousarray(centres))
-                halves = [rows[points.labels == half] for half in (0, 1)]
+                halves = [rows.compress(points.labels == half) for half in (0, 1)]
             clusters[place : place + 1] = halves
         points = matrix_points(X, weights)
         points.labels = _labels(clusters)

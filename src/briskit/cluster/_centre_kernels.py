@@ -1,4 +1,4 @@
-"""Kernels of k-means on dense rows."""
+"""Kernels of k-means."""
 
 import math
 from typing import NamedTuple
@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from briskit._engines.distances.direct import row_distance
+from briskit._engines.distances.sparse import Compressed
 from briskit._engines.distances.tile import (
     GROUP,
     Panels,
     Queries,
     cutoff,
     distance_bounds,
+    load_lanes,
     load_queries,
     store_tile,
     tile,
@@ -21,7 +23,6 @@ from briskit._runtime.vector import (
     at_most,
     broadcast,
     lane_min,
-    load_strip,
     lowest_bit,
     minimum,
     where_at_most,
@@ -39,11 +40,19 @@ class Assignment(NamedTuple):
 
 
 @kernel
-def loosen_bounds(state: Assignment, moves: np.ndarray, first: int, doubtful: np.ndarray) -> int:
-    """Allow for the moves of the centres, and list the rows from `first` that may now change.
+def measure_moves(old: np.ndarray, new: np.ndarray, moves: np.ndarray) -> None:
+    """``moves[c]``: how far centre c went, and the farthest that any other did."""
+    longest, second = 0.0, 0.0
+    for c in range(len(new)):
+        moves[c, 0] = length = math.sqrt(_squared_distance(old[c], new[c]))
+        longest, second = max(longest, length), max(second, min(longest, length))
+    for c in range(len(new)):
+        moves[c, 1] = second if moves[c, 0] == longest else longest
 
-    ``moves[c]`` holds how far centre c went, and the farthest that any other did.
-    """
+
+@kernel
+def loosen_bounds(state: Assignment, moves: np.ndarray, first: int, doubtful: np.ndarray) -> int:
+    """Allow for the moves of the centres, and list the rows from `first` that may now change."""
     count, stop = np.uint64(0), first + len(doubtful)
     labels, upper, lower = (
         state.labels[first:stop],
@@ -66,19 +75,19 @@ def _nearest_centre(
     scores: np.ndarray,
     norm: float,
     margin: float,
-    lanes: int,
+    panels: Panels,
 ) -> tuple[int, float, float]:
     """The nearest centre and the two bounds, scaled and squared, from a row of the tile."""
-    least = load_strip(scores, 0)
+    least, lanes = load_lanes(panels, scores, 0), panels.values.shape[2]
     for first in range(lanes, len(scores), lanes):
-        least = minimum(least, load_strip(scores, first))
+        least = minimum(least, load_lanes(panels, scores, first))
     estimate = norm + lane_min(least)
     upper = distance_bounds(estimate, 3 * (norm + abs(estimate)), margin)[1]
     highest = broadcast(cutoff(upper, norm, margin), least)
     others = infinity = broadcast(math.inf, least)
     nearest, n_rivals = 0, 0
     for first in range(0, len(scores), lanes):
-        strip = load_strip(scores, first)
+        strip = load_lanes(panels, scores, first)
         others = minimum(others, where_at_most(strip, highest, infinity, strip))
         rivals = at_most(strip, highest)
         if rivals:
@@ -118,7 +127,7 @@ def assign_rows(
         for q in range(len(batch)):
             row = np.uint64(batch[q])
             label, upper, lower = _nearest_centre(
-                X[row], centres, scores[q], queries.norms[q], margin, lanes
+                X[row], centres, scores[q], queries.norms[q], margin, panels
             )
             n_changed += label != state.labels[row]
             state.labels[row] = label
@@ -149,6 +158,19 @@ def move_rows(
                 total[width] += weight
                 total[width + 1] += sign
         old_labels[row] = labels[row]
+
+
+@kernel
+def add_sparse_rows(
+    X: Compressed, weights: np.ndarray, labels: np.ndarray, totals: np.ndarray
+) -> None:
+    """Add every row to the totals of its label."""
+    for row in range(len(labels)):
+        total, weight = totals[labels[row]], weights[row]
+        for entry in range(np.uint64(X.starts[row]), np.uint64(X.starts[row + 1])):
+            total[X.indices[entry]] += weight * X.values[entry]
+        total[-2] += weight
+        total[-1] += 1
 
 
 @inlined(reassociate=True)

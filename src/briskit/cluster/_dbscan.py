@@ -12,6 +12,7 @@ from briskit._engines.distances.checks import (
     with_metric_tags,
 )
 from briskit._engines.distances.metric import METRIC, Metric
+from briskit._engines.distances.pairwise import take_rows
 from briskit._engines.distances.search import NeighborSearch
 from briskit._runtime.estimator import Estimator
 from briskit._runtime.inputs import check_weights
@@ -104,7 +105,7 @@ class DBSCAN(ClusterMixin, Estimator):
             )
         self.labels_, self.core_sample_indices_ = labels, np.flatnonzero(is_core)
         self.border_sample_indices_ = np.flatnonzero(~is_core & (labels >= 0))
-        self.components_ = X[self.core_sample_indices_]
+        self.components_ = take_rows(X, self.core_sample_indices_)
         self._metric, self._metric_options, self._eps = metric.name, metric.options, self.eps
         self._index = Derived()
         return self

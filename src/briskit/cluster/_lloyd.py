@@ -83,7 +83,7 @@ def kmeans_plus_plus(points: Points, n_clusters: int, random: np.random.RandomSt
 def _means(points: Points, centres: np.ndarray, afresh: bool) -> np.ndarray:
     """The mean of each cluster. An empty one takes over a row that is far from its centre."""
     totals = points.totals(len(centres), afresh)
-    if totals[:, -1].all() and totals[:, -2].min() > 0:
+    if totals[:, -2:].min() > 0:
         return points.pivot + totals[:, :-2] / totals[:, -2:-1]
     totals, empty = points.totals(len(centres), True).copy(), np.flatnonzero(totals[:, -1] == 0)
     outliers = points.farthest(centres, len(empty))
@@ -113,7 +113,8 @@ def lloyd(
         n_changed = points.assign(centres)
         means = _means(points, centres, afresh=False)
         progress.advance(status=f"{n_changed} rows moved")
-        if n_iter == max_iter or n_changed == 0 or np.square(means - centres).sum() <= tolerance:
+        steps = means - centres
+        if n_iter == max_iter or n_changed == 0 or np.vdot(steps, steps) <= tolerance:
             break
         centres = means
     progress.advance(max_iter - n_iter)

@@ -1,20 +1,25 @@
 """The rows of a k-means fit, held in one matrix: the `Points` of `_lloyd`."""
 
+import threading
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from briskit._engines.distances.direct import aligned_empty
 from briskit._engines.distances.metric import Metric
 from briskit._engines.distances.pairwise import Pairwise, as_points
 from briskit._engines.distances.sparse import compressed, dense_if_cheap, fill_centre_distances
-from briskit._engines.distances.tile import query_room, rounding_margin, to_panels
+from briskit._engines.distances.tile import fill_panels, query_room, rounding_margin, to_panels
 from briskit._engines.rows import shifted, typical_row
 from briskit._runtime.threads import chunks, map_chunks, parallel_map
+from briskit._runtime.vector import VECTOR_BYTES
 from briskit.cluster._centre_kernels import (
     Assignment,
+    add_sparse_rows,
     assign_rows,
     loosen_bounds,
+    measure_moves,
     move_rows,
     own_distances,
     take_seed,
@@ -29,22 +34,28 @@ class CentreDistances:
         self.X, self.n_centres = X, len(centres)
         if sp.issparse(X):
             self.rows = compressed(X)
-            self.columns = np.ascontiguousarray(centres.T, np.float64)
-            self.norms = np.einsum("jc,jc->c", self.columns, self.columns)
+            lanes = VECTOR_BYTES // 8
+            self.columns = aligned_empty(
+                (X.shape[1], -(-len(centres) // lanes) * lanes), np.float64
+            )
+            self.columns[:] = 0
+            self.columns[:, : len(centres)] = centres.T
+            self.norms = np.einsum("cj,cj->c", centres, centres, dtype=np.float64)
         else:
             self.pairwise = Pairwise(as_points(centres), Metric("euclidean"))
 
     def __call__(self, start: int, stop: int) -> np.ndarray:
         if not sp.issparse(self.X):
             return self.pairwise(self.X[start:stop])
-        out = np.empty((stop - start, self.n_centres))
+        out = np.empty((stop - start, self.columns.shape[1]))
         fill_centre_distances(self.rows, start, self.columns, self.norms, out)
-        return out
+        return out[:, : self.n_centres]
 
     def map(self, function: Any) -> list[Any]:
         """``function(rows, their distances)`` for slices of rows that stay in the cache."""
         n_rows = self.X.shape[0]
-        size = max(64, 2**16 // max(self.n_centres, 32, self.X.size // n_rows))
+        width = self.X.size // n_rows // (4 if sp.issparse(self.X) else 1)
+        size = max(64, 2**16 // max(self.n_centres, 32, width))
         slices = [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
         return parallel_map(lambda rows: function(rows, self(rows.start, rows.stop)), slices)
 
@@ -121,23 +132,28 @@ class DensePoints(MatrixPoints):
         if first_time:
             self.closest = self._improves = None
             self._state = Assignment(self.labels, *np.zeros((2, self.n_rows)))
+            narrow = len(centres) <= VECTOR_BYTES // 4
+            self._panels = to_panels(centres, np.float32, self.pivot, narrow)
+            self._margin, self._n_doubtful = rounding_margin(self._panels), self.n_rows
+            self._scratch: dict[int, Any] = {}  # for each thread
         else:
-            steps = centres - self._centres
-            moves[:, 0] = lengths = np.sqrt(np.einsum("cj,cj->c", steps, steps))
-            farthest = lengths.argmax()
-            moves[:, 1], lengths[farthest] = lengths[farthest], 0
-            moves[farthest, 1] = lengths.max()
-        self._centres, panels = centres, to_panels(centres, np.float32, self.pivot)
-        margin = rounding_margin(panels)
+            measure_moves(self._centres, centres, moves)
+            fill_panels(centres, self._panels, 0, len(self._panels.values))
+        self._centres, given = centres, (centres, self._panels, self._margin)
 
-        def assign(start: int, stop: int) -> int:
+        def assign(start: int, stop: int) -> tuple[int, int]:
+            if (thread := threading.get_ident()) not in self._scratch:
+                scores = aligned_empty((16, len(self._panels.norms)), np.float32)
+                self._scratch[thread] = query_room(self._panels, 16), scores
             doubtful = np.empty(stop - start, np.int64)
             rows = doubtful[: loosen_bounds(self._state, moves, start, doubtful)]
-            room, scores = query_room(panels, 16), np.empty((16, len(panels.norms)), np.float32)
-            return assign_rows(self.X, rows, centres, panels, margin, room, scores, self._state)
+            return len(rows), assign_rows(self.X, rows, *given, *self._scratch[thread], self._state)
 
-        work = (self.n_columns + 16) * (8 + len(centres) / 8) / 128
-        n_changed = sum(self._map(assign, work))
+        work = (self.n_columns + 24) * (1 + len(centres) / 128)
+        share = self._n_doubtful / self.n_rows + 1 / 16
+        self._n_doubtful, n_changed = map(
+            sum, zip(*self._map(assign, 4 + work * share), strict=True)
+        )
         self._n_changed = self.n_rows if first_time else n_changed
         return self._n_changed
 
@@ -198,12 +214,8 @@ class SparsePoints(MatrixPoints):
 
     def totals(self, n_clusters: int, afresh: bool) -> np.ndarray:
         rows = shifted(self.X, self.pivot) if self.pivot.any() else self.X
-        lengths, width = np.diff(rows.indptr), self.n_columns + 2
-        cells = np.repeat(self.labels * np.int64(width), lengths) + rows.indices
-        values = rows.data * np.repeat(self.weights, lengths)
-        totals = np.bincount(cells, values, n_clusters * width).reshape(-1, width).astype(float)
-        totals[:, -2] = np.bincount(self.labels, self.weights, n_clusters)
-        totals[:, -1] = np.bincount(self.labels, minlength=n_clusters)
+        totals = np.zeros((n_clusters, self.n_columns + 2))
+        add_sparse_rows(compressed(rows), self.weights, self.labels, totals)
         return totals
 
     def errors(self, centres: np.ndarray) -> np.ndarray:

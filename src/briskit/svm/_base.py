@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -29,9 +29,10 @@ from briskit._runtime.parameters import (
 from briskit._runtime.progress import Progress
 from briskit._runtime.state import Derived, expect, expect_array, expect_indices
 from briskit._runtime.threads import parallel_map
+from briskit.svm._batch import Problems, Solutions
 from briskit.svm._kernels import Kernel, KernelRows
 from briskit.svm._multiclass import class_pairs
-from briskit.svm._solver import Settings, Solution
+from briskit.svm._solver import Settings
 
 
 def _variance(X: Any, weights: np.ndarray) -> float:
@@ -109,31 +110,28 @@ class KernelMachine(Estimator):
         X: Any,
         settings: Settings,
         support: np.ndarray,
-        problems: Sequence[np.ndarray],
-        solutions: Sequence[Solution],
+        problems: Problems,
+        solutions: Solutions,
     ) -> None:
-        """Set the attributes that do not depend on classes. A problem is given by its rows."""
+        """Set the attributes that do not depend on classes."""
         self._kernel, self._prepared = tuple(settings.kernel), Derived()
         self.shape_fit_, self.support_ = X.shape, support.astype(np.int32)
         precomputed = self.kernel == "precomputed"
         self.support_vectors_ = np.empty((0, 0)) if precomputed else X[support].astype(np.float64)
-        self.intercept_ = np.array([solution.intercept for solution in solutions])
+        self.intercept_ = solutions.intercepts
         self._coef = None
         if self.kernel == "linear":
-            starts = np.cumsum([0, *map(len, problems)])
-            values = np.concatenate([solution.beta for solution in solutions])
-            betas = sp.csr_array(
-                (values, np.concatenate(problems), starts), (len(problems), X.shape[0])
-            )
+            shape = len(self.intercept_), X.shape[0]
+            betas = sp.csr_array((solutions.beta, problems.rows, problems.starts), shape)
             pivot = typical_row(X)
             coef = betas[:, support] @ shifted(X[support], pivot)
             self._coef = (
                 type(X)(coef).sorted_indices() if sp.issparse(X) else np.ascontiguousarray(coef)
             )
             self.intercept_ -= coef @ pivot
-        self.fit_status_ = int(not all(solution.converged for solution in solutions))
+        self.fit_status_ = int(not solutions.converged.all())
         if self.fit_status_:
-            n_iter = max(solution.n_iter for solution in solutions)
+            n_iter = solutions.n_iter.max()
             message = (
                 f"Solver terminated early (max_iter={n_iter}). Scale the columns, as with "
                 "StandardScaler, or lower C, or raise max_iter."

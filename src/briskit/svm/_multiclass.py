@@ -42,31 +42,3 @@ def couple(logits: np.ndarray, n_classes: int) -> np.ndarray:
     system[:, diagonal, diagonal] += np.square(r).sum(axis=1)
     p = np.maximum(np.linalg.solve(system, np.ones(n_classes)), 1e-16)
     return p / p.sum(axis=1, keepdims=True)
-
-
-def fit_sigmoid(values: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The slope and offset that turn decision values into log-odds (Platt, 1999)."""
-    n_positive, n_negative = weights[positive].sum(), weights[~positive].sum()
-    targets = np.where(positive, (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2))
-    centre, spread = values.mean(), values.std() or 1.0
-    design = np.column_stack([(values - centre) / spread, np.ones(len(values))])
-    shares = weights / weights.sum()
-
-    def loss(line: np.ndarray) -> float:
-        logits = design @ line
-        return shares @ (np.logaddexp(0, logits) - targets * logits)
-
-    line = np.array([0, np.log((n_positive + 1) / (n_negative + 1))])
-    for _ in range(100):  # Newton's method
-        p = expit(design @ line)
-        gradient = (shares * (p - targets)) @ design
-        step = np.linalg.solve(
-            (design.T * shares * p * (1 - p)) @ design + 1e-12 * np.eye(2), gradient
-        )
-        if gradient @ step < 1e-12:
-            break
-        current = loss(line)
-        while loss(line - step) > current:
-            step /= 2
-        line -= step
-    return np.array([line[0] / spread, line[1] - line[0] * centre / spread])

@@ -108,9 +108,13 @@ def _best_partner(dual: Dual, i: int, row: np.ndarray, gain: float, flattest: fl
 
 @kernel
 def optimise(
-    dual: Dual, cache: Cache, epsilon: float, flattest: float, tol: float, clock: int, stop: int
+    dual: Dual, cache: Cache, epsilon: float, largest: float, tol: float, clock: int, stop: int
 ) -> tuple[int, int]:
-    """Step until `clock` is `stop`. Return CONVERGED, PAUSED or a row to cache, and the clock."""
+    """Step until `clock` is `stop`. Return CONVERGED, PAUSED or a row to cache, and the clock.
+
+    `largest` is the size of the diagonal, beside which a curvature may be too small to trust.
+    """
+    flattest = 1e-12 * (largest if largest > 0 else 1.0)
     raised, lowered, step = dual.diagonal, dual.diagonal, 0.0
     while True:
         i, cheapest = _update(dual, raised, lowered, step)
@@ -138,6 +142,22 @@ def optimise(
         _set_offsets(dual, i, epsilon)
         _set_offsets(dual, j, epsilon)
         clock += 1
+
+
+@kernel
+def intercept(dual: Dual) -> float:
+    """The mean of what the free rows ask for; with none, the middle of what the others allow."""
+    total, n_free, floor, ceiling = 0.0, 0, -math.inf, math.inf
+    for row in range(len(dual.beta)):
+        gain, cost = dual.residual[row] + dual.rise[row], dual.residual[row] + dual.fall[row]
+        floor, ceiling = max(floor, gain), min(ceiling, cost)
+        if dual.rise[row] == dual.fall[row]:
+            total, n_free = total + gain, n_free + 1
+    if n_free:
+        return total / n_free
+    return (
+        ceiling if floor == -math.inf else floor if ceiling == math.inf else (floor + ceiling) / 2
+    )
 
 
 @kernel

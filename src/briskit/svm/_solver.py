@@ -5,7 +5,6 @@ that are likely to be wanted next. A large problem is solved a working set at a 
 the residuals of all rows are updated as a prediction would be, on every core.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +15,20 @@ from briskit._engines.distances.pairwise import batches
 from briskit._runtime.progress import Progress
 from briskit._runtime.threads import parallel_map
 from briskit.svm._kernels import Kernel, KernelRows
-from briskit.svm._smo import CONVERGED, PAUSED, Cache, Dual, likely_rows, optimise, set_offsets
+from briskit.svm._smo import (
+    CONVERGED,
+    PAUSED,
+    Cache,
+    Dual,
+    intercept,
+    likely_rows,
+    optimise,
+    set_offsets,
+)
 
-_WORKING_SET = 1024  # rows that are added to the free ones
+# Rows that join the free ones in a working set: many while rows settle in a step or two, and few
+# when the steps go round and round among the free rows.
+_MANY_ADDED, _FEW_ADDED = 1024, 96
 _BATCH = 16
 _MOST_STEPS = 10_000_000  # when `max_iter` sets no limit
 
@@ -32,9 +42,13 @@ class Settings(NamedTuple):
     cache_bytes: float
     progress: Progress
 
+    def most_steps(self, n_rows: int) -> int:
+        return max(_MOST_STEPS, 100 * n_rows) if self.max_iter < 0 else int(self.max_iter)
+
 
 class Solution(NamedTuple):
     beta: np.ndarray
+    values: np.ndarray  # the decision values of the rows
     intercept: float
     n_iter: int
     converged: bool
@@ -98,8 +112,8 @@ class _Subproblem:
 
     def solve(self, tol: float, clock: int, stop: int) -> int:
         """Step until the gap is below `tol` or the clock is at `stop`, and return the clock."""
-        flattest = 1e-12 * (np.abs(self.dual.diagonal).max() or 1)
-        given = self.dual, self.cache, self.settings.epsilon, flattest, tol
+        largest = np.abs(self.dual.diagonal).max()
+        given = self.dual, self.cache, self.settings.epsilon, largest, tol
         while True:
             pause = min(stop, clock + 1 + 10**8 // (len(self.rows) + 100))
             status, clock = optimise(*given, clock, pause)
@@ -110,10 +124,10 @@ class _Subproblem:
             self.settings.progress.advance(0)
 
 
-def _working_set(gains: np.ndarray, costs: np.ndarray) -> np.ndarray | None:
+def _working_set(gains: np.ndarray, costs: np.ndarray, n_added: int) -> np.ndarray | None:
     """The free rows, and those keenest to rise and to fall; None if that is most of the rows."""
     chosen = gains == costs
-    count = (_WORKING_SET + np.count_nonzero(chosen)) // 2
+    count = (n_added + np.count_nonzero(chosen)) // 2
     if 5 * count > len(gains):
         return None
     keen = [
@@ -133,7 +147,8 @@ def solve_dual(
 ) -> Solution:
     """Solve the problem of `_smo` on some rows of X."""
     kernel, count, clock = settings.kernel, len(rows), 0
-    stop = max(_MOST_STEPS, 100 * count) if settings.max_iter < 0 else settings.max_iter
+    stop = settings.most_steps(count)
+    n_added = _MANY_ADDED
     dual = _padded_dual(
         settings.epsilon, np.zeros(count), target, low, high, kernel.diagonal(X, rows)
     )
@@ -147,13 +162,23 @@ def solve_dual(
             )
         if gap < settings.tol or clock >= stop:
             break
-        chosen = _working_set(gains, costs) if settings.shrinking else None
+        chosen = _working_set(gains, costs, n_added) if settings.shrinking else None
         if chosen is None:
-            clock = _Subproblem(X, rows, dual, settings, False).solve(settings.tol, clock, stop)
+            # Try working sets again if this takes long, since by then most rows have settled.
+            pause = min(stop, 2 * clock + 4 * count + 2000) if settings.shrinking else stop
+            clock = _Subproblem(X, rows, dual, settings, False).solve(settings.tol, clock, pause)
+            n_added = _FEW_ADDED
             continue
         part = _padded_dual(settings.epsilon, *(field[chosen] for field in dual[:5]))
         tol = max(settings.tol / 2, gap / 10)  # a working set is not worth solving much further
-        clock = _Subproblem(X, rows[chosen], part, settings, True).solve(tol, clock, stop)
+        start, clock = (
+            clock,
+            _Subproblem(X, rows[chosen], part, settings, True).solve(tol, clock, stop),
+        )
+        settled_quickly = clock - start < 3 * len(chosen)
+        n_added = (
+            min(2 * n_added, _MANY_ADDED) if settled_quickly else max(n_added // 2, _FEW_ADDED)
+        )
         change = part.beta[: len(chosen)] - dual.beta[chosen]
         dual.beta[chosen] = part.beta[: len(chosen)]
         set_offsets(dual, settings.epsilon)
@@ -161,7 +186,6 @@ def solve_dual(
             moved = KernelRows(kernel, X, rows[chosen[change != 0]])
             dual.residual[:count] -= moved.weighted_sums(X, rows, change[change != 0])
         settings.progress.advance(0, f"gap {gap:.2g}")
-    free = gains == costs
-    ends = [end for end in (gains.max(), costs.min()) if math.isfinite(end)]
-    intercept = gains[free].mean() if free.any() else np.mean(ends)
-    return Solution(dual.beta[:count].copy(), float(intercept), clock, gap < settings.tol)
+    offset = intercept(dual)
+    values = target - dual.residual[:count] + offset
+    return Solution(dual.beta[:count].copy(), values, offset, clock, gap < settings.tol)

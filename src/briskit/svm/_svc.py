@@ -6,59 +6,20 @@ import numpy as np
 from scipy.special import expit
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from briskit._runtime.inputs import check_labels, check_weights, class_weights, encode_labels
 from briskit._runtime.parameters import BOOLEAN, CLASS_WEIGHT, RANDOM_STATE, one_of
 from briskit._runtime.progress import Progress
-from briskit._runtime.random import random_streams
 from briskit._runtime.state import expect_array
-from briskit._runtime.threads import parallel_map, single_threaded_blas
+from briskit._runtime.threads import single_threaded_blas
 from briskit.svm._base import KernelMachine
-from briskit.svm._kernels import KernelRows
-from briskit.svm._multiclass import class_pairs, class_scores, couple, fit_sigmoid, votes
-from briskit.svm._solver import Settings, Solution, solve_dual
+from briskit.svm._batch import BatchSolver, Problems, Solutions
+from briskit.svm._multiclass import class_pairs, class_scores, couple, votes
+from briskit.svm._platt import fit_sigmoids
 
 _FOLDS = 5
-
-
-def _separate(X: Any, rows: np.ndarray, bounds: np.ndarray, settings: Settings) -> Solution:
-    """Solve for two classes. A row's bound is its C, with the sign of its side."""
-    low, high = np.minimum(bounds, 0), np.maximum(bounds, 0)
-    return solve_dual(X, rows, np.sign(bounds), low, high, settings)
-
-
-def _calibrate(
-    X: Any,
-    rows: np.ndarray,
-    bounds: np.ndarray,
-    weights: np.ndarray,
-    whole: Solution,
-    settings: Settings,
-    seed: np.ndarray,
-) -> np.ndarray:
-    """The sigmoid of a pair, from decision values that are held out by cross-validation."""
-
-    def decide(trained: np.ndarray, solution: Solution, queries: np.ndarray) -> np.ndarray:
-        used = solution.beta != 0
-        if not used.any():
-            return np.full(len(queries), solution.intercept)
-        vectors = KernelRows(settings.kernel, X, trained[used])
-        return vectors.weighted_sums(X, queries, solution.beta[used]) + solution.intercept
-
-    positive = bounds > 0
-    if 1 < positive.sum() < len(rows) - 1:
-        order = np.lexsort((np.random.default_rng(seed).random(len(rows)), positive))
-        folds, values = np.argsort(order) % _FOLDS, np.empty(len(rows))
-        for fold in range(min(_FOLDS, len(rows))):
-            train, test = folds != fold, folds == fold
-            solution = _separate(X, rows[train], bounds[train], settings)
-            values[test] = decide(rows[train], solution, rows[test])
-        sigmoid = fit_sigmoid(values, positive, weights)
-        if sigmoid[0] > 0:
-            return sigmoid
-    # With few rows or no signal, held-out values can turn the machine's answer upside down.
-    return fit_sigmoid(decide(rows, whole, rows), positive, weights)
 
 
 def _has_probabilities(model: "SVC") -> bool:
@@ -206,46 +167,63 @@ class SVC(ClassifierMixin, KernelMachine):
         X = self._check_rows(X, reset=True)
         weights = check_weights(sample_weight, X.shape[0])
         members = self._weigh_classes(check_labels(self, y, X.shape[0]), weights)
-        pairs = np.transpose(class_pairs(len(members))).tolist()
-        problems = [np.concatenate([members[a], members[b]]) for a, b in pairs]
-        seeds: Any = random_streams(self.random_state, len(pairs)) if self.probability else []
+        sizes = np.array([len(rows) for rows in members])
+        # The rows of each pair, end to end: those of its first class, then those of its second.
+        pairs = np.transpose(class_pairs(len(members)))
+        lengths = sizes[pairs].ravel()
+        rows = np.concatenate([members[code] for code in pairs.ravel().tolist()])
+        own, other = pairs.ravel().repeat(lengths), pairs[:, ::-1].ravel().repeat(lengths)
         side = -1 if len(pairs) == 1 else 1  # of a pair's first class, as in scikit-learn
+        bounds = self.C * side * np.sign(other - own) * self.class_weight_[own] * weights[rows]
+        problems = Problems(np.concatenate([[0], lengths.cumsum()[1::2]]), rows, bounds)
 
-        def solve(pair: int) -> tuple[Solution, Any]:
-            (a, b), rows = pairs[pair], problems[pair]
-            factors = self.C * side * self.class_weight_[[a, b]] * [1, -1]
-            bounds = weights[rows] * factors.repeat([len(members[a]), len(members[b])])
-            solution, sigmoid = _separate(data, rows, bounds, settings), None
-            if self.probability:
-                sigmoid = _calibrate(
-                    data, rows, bounds, weights[rows], solution, settings, seeds[pair]
-                )
-            progress.advance()
-            return solution, sigmoid
-
-        with single_threaded_blas(), Progress("SVC", len(pairs), self.verbose) as progress:
+        n_problems = len(pairs) * (1 + _FOLDS * self.probability)
+        with single_threaded_blas(), Progress("SVC", n_problems, self.verbose) as progress:
             data, settings = self._prepare(X, weights, progress)
-            # The cache is shared out whatever the number of threads, which must not alter a bit.
-            largest = max(map(len, problems))
-            n_jobs = min(len(pairs), max(4, int(settings.cache_bytes / (8 * largest**2))))
-            settings = settings._replace(cache_bytes=settings.cache_bytes / n_jobs)
-            n_jobs = n_jobs if largest * len(pairs) > 1000 else 1
-            solutions, sigmoids = zip(*parallel_map(solve, range(len(pairs)), n_jobs), strict=True)
+            solver = BatchSolver(data, settings, n_problems)
+            solutions, (slopes, offsets) = solver.solve(problems), np.empty((2, 0))
+            if self.probability:
+                slopes, offsets = self._calibrate(solver, problems, solutions, members, weights)
 
         table = np.zeros((len(members) - 1, X.shape[0]))
-        for (a, b), solution in zip(pairs, solutions, strict=True):
-            table[b - 1, members[a]] = solution.beta[: len(members[a])]
-            table[a, members[b]] = solution.beta[len(members[a]) :]
+        table[other - (other > own), rows] = solutions.beta
         used: Any = table.any(axis=0)
         vectors = [rows[used[rows]] for rows in members]
         support = np.concatenate(vectors)
         self.n_support_ = np.array([len(rows) for rows in vectors], np.int32)
-        self._dual_coef = table.take(support, axis=1)
-        self.n_iter_ = np.array([solution.n_iter for solution in solutions])
-        slopes, offsets = np.transpose(sigmoids) if self.probability else np.empty((2, 0))
+        self._dual_coef, self.n_iter_ = table.take(support, axis=1), solutions.n_iter
         self.probA_, self.probB_ = -slopes, -side * offsets
         self._keep(X, settings, support, problems, solutions)
         return self
+
+    def _calibrate(
+        self,
+        solver: BatchSolver,
+        problems: Problems,
+        whole: Solutions,
+        members: list[np.ndarray],
+        weights: np.ndarray,
+    ) -> np.ndarray:
+        """Each pair's slope and offset, from decision values that were held out."""
+        random, folds = check_random_state(self.random_state), np.zeros(len(weights), np.int64)
+        shuffled = np.concatenate([random.permutation(rows) for rows in members])
+        folds[shuffled] = np.arange(len(shuffled)) % _FOLDS
+        values = np.empty(len(problems.rows))
+        for fold in range(_FOLDS):
+            held_out = folds[problems.rows] == fold
+            rest = problems._replace(bounds=np.where(held_out, 0, problems.bounds))
+            values[held_out] = solver.solve(rest).values[held_out]
+        given = problems.bounds > 0, weights[problems.rows]
+        sigmoids = fit_sigmoids(problems.starts, values, *given)
+        # With few rows or no signal, held-out values can turn a machine's answer upside down.
+        lone, (first, second) = (
+            np.array([len(rows) < 2 for rows in members]),
+            class_pairs(len(members)),
+        )
+        trusted = (sigmoids[0] > 0) & ~lone[first] & ~lone[second]
+        if trusted.all():
+            return sigmoids
+        return np.where(trusted, sigmoids, fit_sigmoids(problems.starts, whole.values, *given))
 
     def _pair_values(self, values: np.ndarray) -> np.ndarray:
         """Decision values; log-odds if they were calibrated."""

@@ -10,6 +10,7 @@ from briskit._runtime.parameters import NON_NEGATIVE
 from briskit._runtime.progress import Progress
 from briskit._runtime.threads import single_threaded_blas
 from briskit.svm._base import KernelMachine
+from briskit.svm._batch import Problems, Solutions
 from briskit.svm._solver import solve_dual
 
 
@@ -118,8 +119,11 @@ class SVR(RegressorMixin, KernelMachine):
         used = solution.beta != 0
         self.n_support_ = np.array([used.sum()], np.int32)
         self._dual_coef, self.n_iter_ = solution.beta[used][None], solution.n_iter
-        solution = solution._replace(intercept=solution.intercept + centre)
-        self._keep(X, settings, rows[used], [rows], [solution])
+        beta, values, offset, n_iter, converged = solution
+        only = Solutions(
+            beta, values, np.array([offset + centre]), np.array([n_iter]), np.array([converged])
+        )
+        self._keep(X, settings, rows[used], Problems(np.array([0, len(rows)]), rows, bounds), only)
         return self
 
     def predict(self, X: Any) -> np.ndarray:

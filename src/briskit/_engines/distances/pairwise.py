@@ -26,6 +26,11 @@ def as_points(queries: Any) -> np.ndarray:
     return np.ascontiguousarray(queries.toarray() if sp.issparse(queries) else queries, np.float64)
 
 
+def take_rows(X: Any, rows: np.ndarray) -> Any:
+    """``X[rows]``, which NumPy does slowly for short rows."""
+    return X[rows] if sp.issparse(X) else X.take(rows, axis=0)
+
+
 def batches(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 from briskit._engines.distances.direct import add_gap
 from briskit._runtime.compile import inlined, kernel
+from briskit._runtime.vector import broadcast, lanes, load, multiply_add, store
 
 ACCURACY = 1e-7  # a bound on the relative error of `SparseRows.distances`
 _CANCELLED = 1e-5  # a squared distance below this share of the squared norms is measured directly
@@ -127,19 +128,23 @@ class SparseRows:
 def fill_centre_distances(
     X: Compressed, start: int, centres: np.ndarray, norms: np.ndarray, out: np.ndarray
 ) -> None:
-    """Squared distances from the rows at `start` to a few dense points, given column by column."""
+    """Squared distances from the rows at `start` to a few dense points, given column by column.
+
+    `centres` and `out` are a whole number of vectors wide.
+    """
     for q in range(len(out)):
         squared, own = out[q], 0.0
         first, stop = X.starts[start + q], X.starts[start + q + 1]
+        columns, values = X.indices[first:stop], X.values[first:stop]
+        for lane in range(0, len(norms), lanes(centres)):
+            products, own = broadcast(0.0, centres), 0.0
+            for i in range(len(values)):
+                column = load(centres[columns[i]], lane)
+                products = multiply_add(broadcast(values[i], column), column, products)
+                own += values[i] * values[i]
+            store(squared, lane, products)
         for centre in range(len(norms)):
-            squared[centre] = norms[centre]
-        for entry in range(first, stop):
-            value, column = X.values[entry], centres[X.indices[entry]]
-            own += value * value
-            for centre in range(len(norms)):
-                squared[centre] -= 2 * value * column[centre]
-        for centre in range(len(norms)):
-            squared[centre] += own
+            squared[centre] = own + norms[centre] - 2 * squared[centre]
             if squared[centre] < _CANCELLED * own:
                 total, entry = 0.0, first
                 for j in range(len(centres)):

@@ -12,6 +12,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import overload
 
 from briskit._engines.distances.direct import aligned_empty, row_distance
 from briskit._engines.rows import sample_rows, typical_row
@@ -19,8 +20,10 @@ from briskit._runtime.compile import inlined, kernel
 from briskit._runtime.threads import map_chunks
 from briskit._runtime.vector import (
     STRIP_BYTES,
+    VECTOR_BYTES,
     at_most,
     broadcast,
+    load,
     load_strip,
     lowest_bit,
     multiply_add,
@@ -42,6 +45,20 @@ class Panels(NamedTuple):
     scale: float  # a power of two, so it is exact
 
 
+class NarrowPanels(Panels):
+    """Panels that are one vector wide, for so few rows that most of a strip would be spare."""
+
+
+def load_lanes(panels: Panels, array: np.ndarray, index: int) -> Any:
+    """In kernels: a strip or a vector from the array, as wide as the panels are."""
+
+
+@overload(load_lanes, jit_options={"forceinline": True, "_nrt": False}, strict=False)
+def _compile_load_lanes(panels: Any, array: Any, index: Any) -> Any:
+    read = load if panels.instance_class is NarrowPanels else load_strip
+    return lambda panels, array, index: read(array, index)
+
+
 class Queries(NamedTuple):
     """Room for a batch of queries, moved like the panels."""
 
@@ -51,15 +68,18 @@ class Queries(NamedTuple):
     counts: np.ndarray  # how many such columns each group has
 
 
-def to_panels(X: np.ndarray, dtype: Any, shift: np.ndarray | None = None) -> Panels:
+def to_panels(
+    X: np.ndarray, dtype: Any, shift: np.ndarray | None = None, narrow: bool = False
+) -> Panels:
     if shift is None:
         shift = typical_row(X)
     spread = float(np.abs(sample_rows(X) - shift).max())
     scale = math.ldexp(1.0, max(-500, min(500, -math.frexp(spread)[1])))
-    lanes = STRIP_BYTES // np.dtype(dtype).itemsize
+    lanes = (VECTOR_BYTES if narrow else STRIP_BYTES) // np.dtype(dtype).itemsize
     values = aligned_empty((-(-len(X) // lanes), X.shape[1], lanes), dtype)
-    panels = Panels(values, np.empty(len(values) * lanes, dtype), shift, scale)
-    map_chunks(lambda a, b: _fill_panels(X, panels, a, b), len(values), values[0].size)
+    kind = NarrowPanels if narrow else Panels
+    panels = kind(values, np.empty(len(values) * lanes, dtype), shift, scale)
+    map_chunks(lambda a, b: fill_panels(X, panels, a, b), len(values), values[0].size)
     return panels
 
 
@@ -111,7 +131,7 @@ def _moved(value: float, shift: float, scale: float) -> float:
 
 
 @kernel
-def _fill_panels(X: np.ndarray, panels: Panels, start: int, stop: int) -> None:
+def fill_panels(X: np.ndarray, panels: Panels, start: int, stop: int) -> None:
     lanes = panels.values.shape[2]
     for row in range(start * lanes, stop * lanes):
         norm = _move_row(
@@ -141,7 +161,7 @@ def load_queries(X: np.ndarray, rows: np.ndarray, panels: Panels, queries: Queri
 def tile(panels: Panels, panel: int, queries: Queries, group: int) -> Any:
     """Four strips of ``|x|² - 2 q·x``: a panel's rows x, for each query q of a group."""
     _, width, lanes = panels.values.shape
-    norms = load_strip(panels.norms, panel * lanes)
+    norms = load_lanes(panels, panels.norms, panel * lanes)
     a = b = c = d = broadcast(0.0, norms)
     values, q = queries.values, np.uint64(group * GROUP)
     qa, qb = values[q], values[q + np.uint64(1)]
@@ -149,7 +169,7 @@ def tile(panels: Panels, panel: int, queries: Queries, group: int) -> Any:
     columns = queries.columns[group]
     for position in range(queries.counts[group]):
         column = columns[position]
-        strip = load_strip(panels.values, (panel * width + np.int64(column)) * lanes)
+        strip = load_lanes(panels, panels.values, (panel * width + np.int64(column)) * lanes)
         a = multiply_add(strip, broadcast(qa[column], strip), a)
         b = multiply_add(strip, broadcast(qb[column], strip), b)
         c = multiply_add(strip, broadcast(qc[column], strip), c)
