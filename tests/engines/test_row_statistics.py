@@ -5,14 +5,22 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from briskit._engines.gram import NonFiniteError, scatter_of
 from briskit._engines.moments import column_moments
-from briskit._engines.products import combine_rows, project
+from briskit._engines.products import combine_rows, gram_product, project
 from briskit._engines.rows import Rows
 from tests.support import threads
 
 LAYOUTS = pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, sp.csr_array])
 SHAPES = pytest.mark.parametrize(
     ("shape", "density"),
-    [((9, 3), 1), ((20_001, 1), 1), ((1501, 37), 1), ((3001, 130), 0.03), ((41, 1301), 1)],
+    [
+        ((9, 3), 1),
+        ((20_001, 1), 1),
+        ((1501, 32), 1),
+        ((999, 200), 0.2),
+        ((1999, 900), 0.002),
+        ((3001, 130), 0.03),
+        ((41, 1301), 1),
+    ],
 )
 
 
@@ -33,6 +41,23 @@ def test_products_match_numpy(layout, shape, density, n_vectors):
     assert_allclose(project(layout(X), vectors, 2.0, shift), (X - shift) @ vectors.T + 2, atol=1e-7)
     expected = factors.T @ np.c_[X - shift, np.ones(len(X))]
     assert_allclose(combine_rows(layout(X), factors, shift), expected, atol=1e-5)
+
+
+@LAYOUTS
+@SHAPES
+@pytest.mark.parametrize("n_vectors", [1, 7])
+def test_gram_product_matches_numpy(layout, shape, density, n_vectors):
+    X, rng = table(shape, density)
+    X[:, 0] -= 1e6
+    Z, vectors = np.c_[X - X[0], np.ones(len(X))], rng.normal(size=(n_vectors, shape[1] + 1))
+    curvatures, probabilities = rng.random((2, len(X), n_vectors))
+    scores = Z @ vectors.T
+    if n_vectors > 1:
+        scores -= (scores * probabilities).sum(axis=1, keepdims=True)
+    found = gram_product(
+        layout(X), vectors, X[0], curvatures, probabilities if n_vectors > 1 else None
+    )
+    assert_allclose(found, (curvatures * scores).T @ Z, atol=1e-7)
 
 
 @LAYOUTS

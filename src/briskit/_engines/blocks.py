@@ -79,13 +79,13 @@ def pack(source: Source, first: int, count: int, shift: np.ndarray, block: np.nd
 
 
 @inlined
-def _add_pair(out: np.ndarray, at: int, low: Any, high: Any) -> None:
+def add_pair(out: np.ndarray, at: int, low: Any, high: Any) -> None:
     store(out, at, load(out, at) + low)
     store(out, at + lanes(out), load(out, at + lanes(out)) + high)
 
 
 @inlined
-def _accumulate(value: Any, low: Any, high: Any, low_sum: Any, high_sum: Any) -> tuple[Any, Any]:
+def accumulate(value: Any, low: Any, high: Any, low_sum: Any, high_sum: Any) -> tuple[Any, Any]:
     factor = broadcast(value, low)
     return multiply_add(factor, low, low_sum), multiply_add(factor, high, high_sum)
 
@@ -106,19 +106,19 @@ def add_column_products(
                 low = load(right, k * right.shape[1] + j)
                 high = load(right, k * right.shape[1] + j + step)
                 factors = left[k, i:]
-                a0, a1 = _accumulate(factors[0], low, high, a0, a1)
-                b0, b1 = _accumulate(factors[1], low, high, b0, b1)
-                c0, c1 = _accumulate(factors[2], low, high, c0, c1)
-                d0, d1 = _accumulate(factors[3], low, high, d0, d1)
-                e0, e1 = _accumulate(factors[4], low, high, e0, e1)
-                f0, f1 = _accumulate(factors[5], low, high, f0, f1)
+                a0, a1 = accumulate(factors[0], low, high, a0, a1)
+                b0, b1 = accumulate(factors[1], low, high, b0, b1)
+                c0, c1 = accumulate(factors[2], low, high, c0, c1)
+                d0, d1 = accumulate(factors[3], low, high, d0, d1)
+                e0, e1 = accumulate(factors[4], low, high, e0, e1)
+                f0, f1 = accumulate(factors[5], low, high, f0, f1)
             corner = i * pitch + j
-            _add_pair(out, corner, a0, a1)
-            _add_pair(out, corner + pitch, b0, b1)
-            _add_pair(out, corner + 2 * pitch, c0, c1)
-            _add_pair(out, corner + 3 * pitch, d0, d1)
-            _add_pair(out, corner + 4 * pitch, e0, e1)
-            _add_pair(out, corner + 5 * pitch, f0, f1)
+            add_pair(out, corner, a0, a1)
+            add_pair(out, corner + pitch, b0, b1)
+            add_pair(out, corner + 2 * pitch, c0, c1)
+            add_pair(out, corner + 3 * pitch, d0, d1)
+            add_pair(out, corner + 4 * pitch, e0, e1)
+            add_pair(out, corner + 5 * pitch, f0, f1)
 
 
 @inlined

@@ -81,19 +81,12 @@ def triangle_of(data: Dataset, centre: np.ndarray, centred: bool) -> np.ndarray:
     return matrix[1:, 1:] if centred else matrix[:, 1:]
 
 
-def residuals(rows: Rows, coef: np.ndarray, centre: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """X w - y about `centre`, for each row w of `coef` and column of y that `targets` lists."""
-    out = project(rows.X, coef, 0.0, centre[: rows.n_columns])
-    if len(targets):
-        out -= rows.y[:, targets] - centre[rows.n_columns + targets]
-    return out
-
-
 def residual_products(
     rows: Rows, coef: np.ndarray, centre: np.ndarray, targets: np.ndarray
 ) -> np.ndarray:
-    """The statistic: for each column r of `residuals`, the weighted X'r and then r'r."""
-    errors = residuals(rows, coef, centre, targets)
+    """The statistic: weighted X'r and r'r about `centre`, for r = X w - y of each w and target."""
+    errors = project(rows.X, coef, 0.0, centre[: rows.n_columns])
+    errors -= rows.y[:, targets] - centre[rows.n_columns + targets]
     weighted = errors if rows.weights is None else errors * rows.weights[:, None]
     products = combine_rows(rows.X, weighted, centre[: rows.n_columns])
     products[:, -1] = np.einsum("ik,ik->k", weighted, errors)

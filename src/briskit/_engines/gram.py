@@ -6,17 +6,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from briskit._engines.blocks import Source, add_column_products, as_source, new_block, pack
+from briskit._engines.blocks import as_source, new_block
+from briskit._engines.gram_kernels import (
+    ALL_VALUES,
+    BLOCK_ROWS,
+    ONLY_NON_ZEROS,
+    PANEL_VECTORS,
+    SKIP_ZERO_FACTORS,
+    add_products,
+    mirror,
+)
 from briskit._engines.moments import Moments, column_moments
-from briskit._engines.products import TINY, in_steps, ordered_sum, row_ranges
+from briskit._engines.products import TINY, gram_product, in_steps, ordered_sum, row_ranges
 from briskit._engines.rows import Dataset, Rows, sample_rows
 from briskit._runtime.arrays import all_finite
-from briskit._runtime.compile import inlined, kernel
 from briskit._runtime.inputs import require_finite
 from briskit._runtime.threads import parallel_map, single_threaded_blas
-from briskit._runtime.vector import at_most, broadcast, lanes, load, lowest_bit
+from briskit._runtime.vector import VECTOR_BYTES
 
-_BLOCK_ROWS = 128
 _WIDEST_BLOCK = 1200  # columns; a wider block leaves the cache, and BLAS does better
 _SLAB = 2**23  # values that are centred at a time for BLAS and LAPACK
 _UNWEIGHTED = np.empty(0)
@@ -38,69 +45,6 @@ def solving(estimator: Any, X: Any) -> Iterator[None]:
     except NonFiniteError:
         require_finite(estimator, X)
         raise
-
-
-@inlined
-def _add_sparse_products(
-    row: np.ndarray, width: int, places: np.ndarray, values: np.ndarray, gram: np.ndarray
-) -> None:
-    """Add the upper triangle of a row's outer product, visiting only its non-zero values."""
-    count, zero = 0, broadcast(0, row)
-    for left in range(0, width, 64):
-        present = 0
-        for j in range(left, min(left + 64, width), lanes(row)):
-            present |= (at_most(abs(load(row, j)), zero) ^ ((1 << lanes(row)) - 1)) << (j - left)
-        while present:
-            places[count] = left + lowest_bit(present)
-            values[count] = row[places[count]]
-            count += 1
-            present &= present - 1
-    for a in range(count):
-        sums, value = gram[places[a]], values[a]
-        for b in range(np.uint64(a), np.uint64(count)):
-            sums[places[b]] += value * values[b]
-
-
-@kernel
-def _add_products(
-    source: Source,
-    targets: np.ndarray,
-    weights: np.ndarray,
-    shift: np.ndarray,
-    start: int,
-    stop: int,
-    mostly_zero: bool,
-    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
-    gram: np.ndarray,
-) -> None:
-    block, places, values = scratch
-    n_columns, width = source.n_columns, len(shift) + 1
-    height = 4 if mostly_zero and not source.by_column else _BLOCK_ROWS
-    for first in range(start, stop, height):
-        count = min(height, stop - first)
-        pack(source, first, count, shift, block)
-        for i in range(count):
-            row = block[i]
-            for k in range(targets.shape[1]):
-                row[n_columns + k] = targets[first + i, k] - shift[n_columns + k]
-            row[width - 1] = 1
-            if len(weights):
-                root = block.dtype.type(np.sqrt(weights[first + i]))
-                for j in range(width):
-                    row[j] *= root
-            if mostly_zero:
-                _add_sparse_products(row, width, places, values, gram)
-        if not mostly_zero:
-            add_column_products(block, block, count, np.int64(0), width, gram)
-
-
-@kernel
-def _mirror(matrix: np.ndarray) -> None:
-    """Copy the upper triangle to the lower, in squares that fit the cache."""
-    for top in range(0, len(matrix), 32):
-        for j in range(top, len(matrix)):
-            for i in range(top, min(top + 32, j)):
-                matrix[j, i] = matrix[i, j]
 
 
 def slab(
@@ -139,6 +83,18 @@ def column_products(matrix: np.ndarray) -> np.ndarray:
     return out
 
 
+def _quickest_route(width: int, filled: float, precision: Any) -> tuple[int, float]:
+    """The kernel for rows with this many non-zero values, and its nanoseconds for each row."""
+    vectors = width * np.dtype(precision).itemsize / VECTOR_BYTES
+    costs = {
+        ALL_VALUES: width * (vectors + 2) / 15,
+        SKIP_ZERO_FACTORS: (filled + min(width / 12, 5 * filled)) * (vectors + PANEL_VECTORS) / 10,
+        ONLY_NON_ZEROS: (filled + 8) ** 2 / 4,
+    }
+    route = min(costs, key=costs.__getitem__)
+    return route, costs[route] + width / 2 + 4
+
+
 def cross_products(
     X: Any, targets: np.ndarray, weights: Any, shift: np.ndarray, precision: Any = np.float64
 ) -> np.ndarray:
@@ -152,11 +108,10 @@ def cross_products(
         rows = slab(X, targets, weights, shift)
         return rows.T @ rows
     filled = np.mean(sample_rows(X) != shift[:n_columns]) * n_columns if dense else X.nnz / n_rows
-    work = width * width * np.dtype(precision).itemsize / 1000 + width
-    mostly_zero = bool((filled + 8) ** 2 / 4 + width < work)
-    if mostly_zero:
-        work, precision = (filled + 8) ** 2 / 4 + width, np.float64
-    elif width > _WIDEST_BLOCK:
+    route, work = _quickest_route(width, filled + width - n_columns, precision)
+    if route == ONLY_NON_ZEROS:
+        precision = np.float64  # its sums are not split into short ones
+    elif width > (_WIDEST_BLOCK if route == ALL_VALUES else 3 * _WIDEST_BLOCK):
         total = np.zeros((width, width))
         for part in slab_slices(n_rows, width):
             rows = slab(X, targets, weights, shift, part)
@@ -166,20 +121,19 @@ def cross_products(
     weights = _UNWEIGHTED if weights is None else weights
 
     def partial_sum(bounds: tuple[int, int]) -> np.ndarray:
-        gram, block = new_block(width, width, precision), new_block(_BLOCK_ROWS, width, precision)
-        scratch = block, np.empty(width, np.uint32), np.empty(width)
+        room = width + PANEL_VECTORS * VECTOR_BYTES // 4 * (route == SKIP_ZERO_FACTORS)
+        gram, block = new_block(width, room, precision), new_block(BLOCK_ROWS, room, precision)
+        scratch = block, np.empty(width, np.int64), np.empty(width, np.uint32), np.empty(width)
 
         def step(first: int, last: int) -> None:
-            _add_products(
-                source, targets, weights, rounded, first, last, mostly_zero, scratch, gram
-            )
+            add_products(source, targets, weights, rounded, first, last, route, scratch, gram)
 
         in_steps(step, *bounds, work)
         return gram[:width, :width]
 
     parts = parallel_map(partial_sum, row_ranges(n_rows, work, 2 * width * width))
     total = np.ascontiguousarray(ordered_sum(parts))
-    _mirror(total)
+    mirror(total)
     return total
 
 
@@ -225,6 +179,15 @@ def scatter_of(data: Dataset, *, centred: bool = True, precision: Any = np.float
     return Scatter(
         weight, np.zeros(len(mean)), matrix + np.multiply.outer(root * mean, root * mean)
     )
+
+
+def scatter_products(
+    rows: Rows, vectors: np.ndarray, centre: np.ndarray, precision: Any
+) -> np.ndarray:
+    """The statistic: `vectors` times the features' scatter matrix, without forming that."""
+    weights = np.broadcast_to(rows.weights_or_ones[:, None], (rows.n_rows, len(vectors)))
+    padded = np.column_stack((vectors, np.zeros(len(vectors))))
+    return gram_product(rows.X, padded, centre[: rows.n_columns], weights, None, precision)[:, :-1]
 
 
 def _moments_of(rows: Rows) -> Moments:

@@ -53,6 +53,12 @@ def ordered_sum(parts: list[np.ndarray]) -> np.ndarray:
     return total
 
 
+def _work_per_row(X: Any, n_vectors: int) -> float:
+    if isinstance(X, np.ndarray):
+        return (X.shape[1] + 16) * (0.5 + n_vectors / 20)
+    return (len(X.data) / X.shape[0] + 4) * (1 + n_vectors / 4)
+
+
 def _block_rows(source: Source, least: int) -> int:
     return 128 if source.by_column else max(least, min(128, 2048 // source.n_columns))
 
@@ -123,13 +129,13 @@ def project(
             offsets += np.einsum("kj,j", vectors, rounded - shift)
         packed = new_block(n_vectors, width, precision)
         packed[:n_vectors, :width] = vectors
-        height, work = _block_rows(source, 4) // 4 * 4, (width + 16) * (0.5 + n_vectors / 20)
+        height = _block_rows(source, 4) // 4 * 4
     else:
         if shift is not None:
             offsets -= np.einsum("kj,j", vectors, shift)
         together = n_vectors > 3 and len(X.data) > width
         packed = np.ascontiguousarray(vectors.T if together else vectors)
-        work = (len(X.data) / n_rows + 4) * (1 + n_vectors / 4)
+    work = _work_per_row(X, n_vectors)
 
     def fill(bounds: tuple[int, int]) -> None:
         block = new_block(height, width, precision) if dense else None
@@ -144,8 +150,19 @@ def project(
 
         in_steps(step, *bounds, work)
 
-    parallel_map(fill, row_ranges(n_rows, work, 20_000))
+    parallel_map(fill, row_ranges(n_rows, work, 20_000 + 2 * width))
     return out.astype(dtype, copy=False)
+
+
+@kernel(reassociate=True)
+def _weigh(curvatures: np.ndarray, probabilities: np.ndarray, scores: np.ndarray) -> None:
+    """Multiply scores by their curvatures, after centring each row under any probabilities."""
+    for i in range(len(scores)):
+        mean = 0.0
+        for k in range(probabilities.shape[1]):
+            mean += probabilities[i, k] * scores[i, k]
+        for k in range(scores.shape[1]):
+            scores[i, k] = curvatures[i, k] * (scores[i, k] - mean)
 
 
 @kernel
@@ -154,35 +171,59 @@ def _combine_dense(
     first: int,
     shift: np.ndarray,
     factors: np.ndarray,
-    factor_block: np.ndarray,
-    block: np.ndarray,
-    height: int,
+    probabilities: np.ndarray,
+    vectors: np.ndarray,
+    offsets: np.ndarray,
+    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
     out: np.ndarray,
 ) -> None:
+    block, factor_block, scores = scratch
     n_sums, width = factors.shape[1], source.n_columns
-    for top in range(0, len(factors), height):
-        count = min(height, len(factors) - top)
+    for top in range(0, len(factors), len(scores)):
+        part = factors[top : top + len(scores)]
+        count = len(part)
         pack(source, first + top, count, shift, block)
+        if len(offsets):
+            write_row_products(block, vectors, width, offsets, scores[:count])
+            _weigh(part, probabilities[top:], scores[:count])
+            part = scores[:count]
         for i in range(count):
             block[i, width] = 1
             for k in range(n_sums):
-                factor_block[i, k] = factors[top + i, k]
+                factor_block[i, k] = part[i, k]
         add_column_products(factor_block, block, count, n_sums, width + 1, out)
 
 
+@kernel
+def _combine_sparse(
+    source: Source,
+    first: int,
+    factors: np.ndarray,
+    vector: np.ndarray,
+    offset: float,
+    out: np.ndarray,
+) -> None:
+    for i in range(len(factors)):
+        if factors[i] != 0:
+            factor = factors[i] * (
+                row_dot(source, first + i, vector) + offset if len(vector) else 1.0
+            )
+            add_row(source, first + i, factor, out)
+            out[source.n_columns] += factor
+
+
 @kernel(reassociate=True)
-def _combine_sparse(source: Source, first: int, factors: np.ndarray, out: np.ndarray) -> None:
+def _combine_sparse_together(
+    source: Source, first: int, factors: np.ndarray, out: np.ndarray
+) -> None:
     """Here `out` is transposed, so that the sums for one column are neighbours."""
     for i in range(len(factors)):
         for k in range(factors.shape[1]):
             out[source.n_columns, k] += factors[i, k]
-        if factors.shape[1] > 1:
-            for at in range(source.starts[first + i], source.starts[first + i + 1]):
-                value, j = source.values[at], np.uint32(source.columns[at])
-                for k in range(factors.shape[1]):
-                    out[j, k] += value * factors[i, k]
-        elif factors[i, 0] != 0:
-            add_row(source, first + i, factors[i, 0], out[:, 0])
+        for at in range(source.starts[first + i], source.starts[first + i + 1]):
+            value, j = source.values[at], np.uint32(source.columns[at])
+            for k in range(factors.shape[1]):
+                out[j, k] += value * factors[i, k]
 
 
 def combine_rows(
@@ -192,34 +233,79 @@ def combine_rows(
 
     `factors` is float64, of shape (n_rows, n_sums). A dense X is multiplied in `precision`.
     """
-    (n_rows, width), n_sums = X.shape, factors.shape[1]
-    dense = isinstance(X, np.ndarray)
-    if dense and X.size <= TINY:
+    if isinstance(X, np.ndarray) and X.size <= TINY:
         return np.concatenate((factors.T @ (X - shift), factors.sum(axis=0)[:, None]), axis=1)
+    nothing = np.empty((X.shape[0], 0))
+    return _combine(X, factors, nothing, np.empty((0, X.shape[1] + 1)), shift, precision)
+
+
+def gram_product(
+    X: Any,
+    vectors: np.ndarray,
+    shift: np.ndarray,
+    curvatures: np.ndarray,
+    probabilities: np.ndarray | None = None,
+    precision: Any = np.float64,
+) -> np.ndarray:
+    """``(curvatures * (Z @ vectors.T)).T @ Z`` for Z = [X - shift, 1], reading X once if it can.
+
+    With `probabilities`, each row's scores are first centred under them, as the softmax's
+    curvature requires. Both arrays have shape (n_rows, n_vectors).
+    """
+    mixing = np.empty((X.shape[0], 0)) if probabilities is None else probabilities
+    if X.size > TINY if isinstance(X, np.ndarray) else len(vectors) == 1:
+        return _combine(X, curvatures, mixing, vectors, shift, precision)
+    scores = project(X, vectors[:, :-1], vectors[:, -1], shift)
+    _weigh(np.ascontiguousarray(curvatures), mixing, scores)
+    return combine_rows(X, scores, shift)
+
+
+def _combine(
+    X: Any,
+    factors: np.ndarray,
+    mixing: np.ndarray,
+    vectors: np.ndarray,
+    shift: np.ndarray,
+    precision: Any,
+) -> np.ndarray:
+    """Add up rows times `factors`, which the rows' own scores multiply if there are `vectors`."""
+    (n_rows, width), n_sums, dense = X.shape, factors.shape[1], isinstance(X, np.ndarray)
     source, factors = as_source(X), np.ascontiguousarray(factors)
     rounded = shift.astype(precision) if dense else np.zeros(width)
-    height = _block_rows(source, 32)
+    leftover = rounded - shift  # the part of the shift that the kernels do not subtract
+    offsets = vectors[:, -1] + np.einsum("kj,j", vectors[:, :-1], leftover)
+    height, work = _block_rows(source, 32), _work_per_row(X, n_sums)
     if dense:
-        work = (width + 16) * (0.5 + n_sums / 20)
-    else:
-        work = (len(X.data) / n_rows + 4) * (1 + n_sums / 4)
+        packed = new_block(len(vectors), width + 1, precision)  # as wide as the rows' block
+        packed[: len(vectors), :width] = vectors[:, :-1]
 
     def dense_sum(bounds: tuple[int, int]) -> np.ndarray:
         out, block = (new_block(rows, width + 1, precision) for rows in (n_sums, height))
-        spare = new_block(height, n_sums, precision)
+        scratch = block, new_block(height, n_sums, precision), np.empty((height, n_sums))
 
-        def step(first: int, last: int) -> None:
-            _combine_dense(source, first, rounded, factors[first:last], spare, block, height, out)
+        def step(a: int, b: int) -> None:
+            _combine_dense(
+                source, a, rounded, factors[a:b], mixing[a:b], packed, offsets, scratch, out
+            )
 
         in_steps(step, *bounds, work)
         return out[:n_sums, : width + 1]
 
     def sparse_sum(bounds: tuple[int, int]) -> np.ndarray:
         out = np.zeros((width + 1, n_sums))
-        in_steps(lambda a, b: _combine_sparse(source, a, factors[a:b], out), *bounds, work)
+
+        def step(a: int, b: int) -> None:
+            if n_sums > 1:
+                _combine_sparse_together(source, a, factors[a:b], out)
+            else:
+                _combine_sparse(
+                    source, a, factors[a:b].ravel(), vectors.ravel(), offsets.sum(), out.ravel()
+                )
+
+        in_steps(step, *bounds, work)
         return out.T
 
-    ranges = row_ranges(n_rows, work, 20_000 + width * n_sums)
+    ranges = row_ranges(n_rows, work, 20_000 + 2 * width * n_sums)
     total = ordered_sum(parallel_map(dense_sum if dense else sparse_sum, ranges))
-    total[:, :width] += total[:, width:] * (rounded - shift)
+    total[:, :width] += total[:, width:] * leftover
     return total

@@ -13,7 +13,13 @@ import scipy.linalg
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from briskit._engines.factors import factorise
-from briskit._engines.gram import centred_rows, column_products, scatter_of, spreads_of
+from briskit._engines.gram import (
+    centred_rows,
+    column_products,
+    scatter_of,
+    scatter_products,
+    spreads_of,
+)
 from briskit._engines.products import TINY, combine_rows, project
 from briskit._engines.rows import Dataset, Rows
 from briskit._runtime.threads import checkpoint
@@ -141,14 +147,6 @@ def _by_svd(mean: np.ndarray, matrix: np.ndarray, wanted: Wanted, side: int) -> 
     )
 
 
-def _scatter_products(
-    rows: Rows, vectors: np.ndarray, mean: np.ndarray, precision: Any
-) -> np.ndarray:
-    """The statistic: ``vectors @ scatter``, without the scatter matrix."""
-    scores = project(rows.X, vectors, 0.0, mean, precision)
-    return combine_rows(rows.X, scores, mean, precision)[:, :-1]
-
-
 def _by_lanczos(data: Dataset, count: int, tol: float) -> Spectrum:
     """The route for large sparse data: ARPACK, with the centring left implicit."""
     _, mean, squares = spreads_of(data)
@@ -156,14 +154,26 @@ def _by_lanczos(data: Dataset, count: int, tol: float) -> Spectrum:
     if total == 0:
         return _completed(mean, np.zeros(0), np.zeros((0, width)), count, 0)
 
-    def multiply(vector: np.ndarray) -> np.ndarray:  # ARPACK's own tests assume a size near 1
-        return data.total(_scatter_products, vector.reshape(1, -1), mean, np.float64)[0] / total
+    # For wide rows at hand, X X' has the same eigenvalues as X'X, with shorter vectors.
+    X = data.X if isinstance(data, Rows) and data.n_rows < width else None
+    side = width if X is None else data.n_rows
 
-    start = np.random.default_rng(0).normal(size=width)
-    operator = LinearOperator((width, width), multiply, dtype=np.float64)
+    def multiply(vector: np.ndarray) -> np.ndarray:  # ARPACK's own tests assume a size near 1
+        if X is None:
+            return data.total(scatter_products, vector.reshape(1, -1), mean, np.float64) / total
+        return project(X, combine_rows(X, vector.reshape(-1, 1), mean)[:, :-1], 0.0, mean) / total
+
+    start = np.random.default_rng(0).normal(size=side)
+    operator = LinearOperator((side, side), multiply, dtype=np.float64)
     values, vectors = eigsh(operator, count, which="LA", v0=start, tol=max(tol * tol, 1e-12))
-    values = np.maximum(values[::-1], 0) * total
-    return _completed(mean, values, vectors.T[::-1], count, total - values.sum())
+    values, vectors = np.maximum(values[::-1], 0) * total, vectors[:, ::-1]
+    if X is not None:
+        images = combine_rows(X, vectors, mean)[:, :-1].T
+        if _is_resolved(values, None, 1e-7):
+            vectors = images / np.sqrt(values)
+        else:
+            vectors = scipy.linalg.qr(images, mode="economic")[0]
+    return _completed(mean, values, vectors.T, count, total - values.sum())
 
 
 def _by_block_krylov(data: Dataset, count: int, tol: float, precision: Any) -> Spectrum | None:
@@ -176,7 +186,7 @@ def _by_block_krylov(data: Dataset, count: int, tol: float, precision: Any) -> S
     total, width = squares.sum(), count + _EXTRA_VECTORS
     if not (1e-20 < total < 1e30 if precision == np.float32 else total > 0):
         return None
-    tol = max(tol * tol, 10 * np.finfo(precision).eps, 1e-10)
+    tol, rounding = max(tol * tol, 1e-6), 10 * np.finfo(precision).eps
     images = np.random.default_rng(0).normal(size=(width, data.n_columns))
     basis, reduced, previous = images[:0], np.empty((0, 0)), np.zeros(count)
     while len(basis) + width <= min(data.n_rows, data.n_columns) // 2:
@@ -184,12 +194,12 @@ def _by_block_krylov(data: Dataset, count: int, tol: float, precision: Any) -> S
         block = images
         for _ in range(2):  # once is not enough when little is left outside the basis
             block = np.linalg.qr((block - block @ basis.T @ basis).T)[0].T
-        images = data.total(_scatter_products, block, mean, precision)
+        images = data.total(scatter_products, block, mean, precision)
         basis, reduced = np.vstack((basis, block)), np.pad(reduced, (0, width))
         reduced[-width:] = images @ basis.T
         reduced[:, -width:] = reduced[-width:].T.copy()
         values, vectors, _ = _leading(reduced, count, len(reduced))
-        if (values - previous <= tol * values[0]).all():
+        if (values - previous <= tol * values + rounding * values[0]).all():
             rest = total - values.sum()
             resolved = _is_resolved(values, rest, max(_RESOLUTION[precision], 1e-6))
             return Spectrum(mean, values, vectors @ basis, rest) if resolved else None

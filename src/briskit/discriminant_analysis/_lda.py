@@ -46,9 +46,9 @@ class LinearDiscriminantAnalysis(
     Parameters
     ----------
     solver : {"svd", "lsqr", "eigen"}, default="svd"
-        "svd" pools the classes with ``n - n_classes`` degrees of freedom and centres the
-        projection. The others weight the classes' covariances by `priors`, and allow shrinkage;
-        "eigen" projects without centring, and "lsqr" only classifies.
+        "svd" pools all rows into one covariance, and centres the projection. The others weight
+        the classes' covariances by `priors`, and allow shrinkage; "eigen" projects without
+        centring, and "lsqr" only classifies.
     shrinkage : float, "auto" or None, default=None
         How far to move the covariance towards a sphere. "auto" is Ledoit and Wolf's estimate.
     priors : array of shape (n_classes,), default=None
@@ -173,10 +173,10 @@ class LinearDiscriminantAnalysis(
         if by_rows and isinstance(data, Rows):
             parts = [centred_rows(data.of_class(code)) for code in range(n_classes)]
             self.means_ = np.array([mean for _, mean in parts])
-            whitening = whiten_rows(np.vstack([rows for rows, _ in parts]), degrees, self.tol)
+            whitening = whiten_rows(np.vstack([rows for rows, _ in parts]), data.n_rows, self.tol)
         else:
             pooled = self.solver == "svd"
-            covariance = self.within_scatter_ / degrees if pooled else self.covariance_
+            covariance = self.within_scatter_ / data.n_rows if pooled else self.covariance_
             gaps, tol = self._gaps(self.priors_)[1], self.tol if pooled else 1e-6
             whitening = whiten_covariance(covariance, gaps, tol, degrees, data.n_rows)
         # Against perfect separation, float32 would have no digits left for the other columns.

@@ -38,7 +38,8 @@ def covariance_of(data: Dataset, scatter: Scatter, shrinkage: Any, estimator: An
     """The covariance of some rows: plain, shrunk towards a sphere, or by another estimator."""
     if estimator is not None:
         assert isinstance(data, Rows)
-        fitted = clone(estimator, safe=False).fit(data.X)
+        fitted = clone(estimator, safe=False)
+        fitted.fit(data.X)
         if not hasattr(fitted, "covariance_"):
             raise ValueError(f"{type(estimator).__name__} does not have a covariance_ attribute.")
         return np.asarray(fitted.covariance_, np.float64)
@@ -95,10 +96,10 @@ def whiten_covariance(
     return Whitening(np.hstack((matrix / scale[:, None], extra)), extra.size > 0)
 
 
-def whiten_rows(deviations: np.ndarray, degrees: int, tol: float) -> Whitening:
+def whiten_rows(deviations: np.ndarray, n_rows: int, tol: float) -> Whitening:
     """The same from rows minus their class means, when there are more columns than rows."""
-    scale = lengths(np.einsum("ij,ij->j", deviations, deviations) / degrees)
-    unit = deviations / (scale * np.sqrt(degrees))
+    scale = lengths(np.einsum("ij,ij->j", deviations, deviations) / n_rows)
+    unit = deviations / (scale * np.sqrt(n_rows))
     values, vectors = scipy.linalg.eigh(column_products(unit.T), driver="evd", check_finite=False)
     kept = values > max(tol * tol, 1e-14 * values[-1])
     return Whitening(unit.T @ (vectors[:, kept] / values[kept]) / scale[:, None], False)

@@ -109,10 +109,12 @@ def violations(
     return np.where(coef == 0, at_zero, np.abs(gradient + l1 * np.sign(coef)))
 
 
-def working_set(in_use: np.ndarray, promise: np.ndarray) -> np.ndarray:
+def working_set(data: Dataset, in_use: np.ndarray, promise: np.ndarray) -> np.ndarray:
     """The columns in use, and about as many again of those that promise most."""
     candidates = np.flatnonzero(~in_use & (promise > 0))
     room = max(100, int(np.count_nonzero(in_use)))
+    if data.is_sparse and isinstance(data, Rows):  # an epoch over such columns is cheap
+        room = max(room, len(candidates) // 4)
     if len(candidates) > room:
         candidates = candidates[np.argpartition(-promise[candidates], room)[:room]]
     return np.sort(np.concatenate((np.flatnonzero(in_use), candidates)))
@@ -228,6 +230,6 @@ def improve_on_columns(
             stream,
         )
         first_gain = first_gain or gain
-        if gain <= 1e-3 * first_gain:
+        if gain <= 1e-2 * first_gain:
             return coef, epoch
     return coef, max_epochs

@@ -21,13 +21,18 @@ from briskit._engines.factors import (
     residual_products,
     rounding_noise,
 )
-from briskit._engines.gram import centred_rows, column_products, scatter_of, spreads_of
+from briskit._engines.gram import (
+    centred_rows,
+    column_products,
+    scatter_of,
+    scatter_products,
+    spreads_of,
+)
 from briskit._engines.rows import Dataset, Rows
 from briskit.linear_model._conjugate_gradient import conjugate_gradient
 from briskit.linear_model._lasso_solver import LassoSolver
 
 _WIDEST_SPARSE_GRAM = 1500  # columns
-_NO_TARGETS = np.empty(0, np.intp)
 
 
 class Solution(NamedTuple):
@@ -163,7 +168,7 @@ def _solve_iteratively(
         scale = lengths(squares + ridge)
         enough = max(tol / 100, 1e-15) * np.linalg.norm(right / scale)
         return conjugate_gradient(
-            lambda w: data.total(residual_products, w, centre, _NO_TARGETS)[:, :-1] + ridge * w,
+            lambda w: data.total(scatter_products, w, centre, np.float64) + ridge * w,
             right,
             lambda residual: residual / balance,
             lambda residual, _: bool(np.linalg.norm(residual / scale) <= enough),

@@ -11,9 +11,8 @@ import numpy as np
 
 from briskit._engines.gram import cross_products, slab, slab_slices
 from briskit._engines.losses import SOFTMAX, sum_losses, sum_softmax_losses
-from briskit._engines.products import combine_rows, project
+from briskit._engines.products import combine_rows, gram_product, project
 from briskit._engines.rows import Rows
-from briskit._runtime.compile import kernel
 from briskit._runtime.threads import map_chunks
 
 
@@ -43,22 +42,47 @@ class RowTerms(NamedTuple):
 
     model: Model
     coef: np.ndarray
+    scores: np.ndarray
     loss: float
     slopes: np.ndarray
     curvatures: np.ndarray  # for the softmax, weight times probability
     probabilities: np.ndarray | None  # only for the softmax
 
 
+def _same(a: np.ndarray, b: np.ndarray) -> bool:
+    return a is b or np.array_equal(a, b)
+
+
+def _scores(rows: Rows, model: Model, coef: np.ndarray) -> np.ndarray:
+    return project(rows.X, coef[:, :-1], coef[:, -1], model.shift, model.precision)
+
+
 def row_terms(rows: Rows, model: Model, coef: np.ndarray) -> RowTerms:
     """The terms at `coef`. The latest are kept, since a Newton step asks for them many times."""
     known = rows.memo.get("terms")
-    if (
-        known
-        and known.model[:2] == model[:2]
-        and (known.coef is coef or np.array_equal(known.coef, coef))
-    ):
+    if known and known.model[:2] == model[:2] and _same(known.coef, coef):
         return known
-    scores = project(rows.X, coef[:, :-1], coef[:, -1], model.shift, model.precision)
+    return _terms_of_scores(rows, model, coef, _scores(rows, model, coef))
+
+
+def loss_along(
+    rows: Rows, model: Model, start: np.ndarray, step: np.ndarray, coef: np.ndarray, length: float
+) -> np.ndarray:
+    """The loss at ``coef = start + length * step``, and its derivative with respect to `length`.
+
+    Scores are linear in `length`, so X is read once for a whole line search.
+    """
+    line = rows.memo.get("line")
+    if not (line and _same(line[0], start) and _same(line[1], step)):
+        line = start, step, row_terms(rows, model, start).scores, _scores(rows, model, step)
+        rows.memo["line"] = line
+    scores = length * line[3]
+    scores += line[2]
+    terms = _terms_of_scores(rows, model, coef, scores)
+    return np.array([terms.loss, np.vdot(terms.slopes, line[3])])
+
+
+def _terms_of_scores(rows: Rows, model: Model, coef: np.ndarray, scores: np.ndarray) -> RowTerms:
     weights, slopes = rows.weights_or_ones, np.empty_like(scores)
     add_up: Any
     if model.loss == SOFTMAX:
@@ -78,7 +102,7 @@ def row_terms(rows: Rows, model: Model, coef: np.ndarray) -> RowTerms:
     loss = sum(map_chunks(sum_part, rows.n_rows, 4 * len(coef)))
     if probabilities is not None:
         curvatures = probabilities if rows.weights is None else probabilities * weights[:, None]
-    rows.memo["terms"] = RowTerms(model, coef, loss, slopes, curvatures, probabilities)
+    rows.memo["terms"] = RowTerms(model, coef, scores, loss, slopes, curvatures, probabilities)
     return rows.memo["terms"]
 
 
@@ -91,27 +115,11 @@ def loss_sums(rows: Rows, model: Model, coef: np.ndarray) -> LossSums:
     return LossSums(terms.loss, gradient, curvature)
 
 
-@kernel(reassociate=True)
-def _apply_softmax_curvature(
-    probabilities: np.ndarray, curvatures: np.ndarray, changes: np.ndarray
-) -> None:
-    """Multiply each row of `changes` by its weighted diag(p) - p p'."""
-    for i in range(len(changes)):
-        mean = 0.0
-        for k in range(changes.shape[1]):
-            mean += probabilities[i, k] * changes[i, k]
-        for k in range(changes.shape[1]):
-            changes[i, k] = curvatures[i, k] * (changes[i, k] - mean)
-
-
 def hessian_product(rows: Rows, model: Model, coef: np.ndarray, vector: np.ndarray) -> np.ndarray:
     terms = row_terms(rows, model, coef)
-    changes = project(rows.X, vector[:, :-1], vector[:, -1], model.shift, model.precision)
-    if terms.probabilities is None:
-        changes *= terms.curvatures
-    else:
-        _apply_softmax_curvature(terms.probabilities, terms.curvatures, changes)
-    return combine_rows(rows.X, changes, model.shift, model.precision)
+    return gram_product(
+        rows.X, vector, model.shift, terms.curvatures, terms.probabilities, model.precision
+    )
 
 
 def hessian(rows: Rows, model: Model, coef: np.ndarray, columns: np.ndarray | None) -> np.ndarray:

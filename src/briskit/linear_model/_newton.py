@@ -124,34 +124,60 @@ class NewtonSolver:
         total, shrinkage = self.data.total(sums.loss_sums, self.model, coef), self.l2 * coef
         gradient = total.gradient + shrinkage
         gradient[:, -1] *= self.fit_intercept
-        value = total.loss + np.vdot(shrinkage, coef) / 2
-        value += (np.abs(coef) @ self.l1).sum() if self.has_l1 else 0
-        return _Point(coef, value, gradient, np.maximum(total.curvature / self.weight, 1e-12))
+        curvature = np.maximum(total.curvature / self.weight, 1e-12)
+        return _Point(coef, total.loss + self._penalty(coef), gradient, curvature)
+
+    def _penalty(self, coef: np.ndarray) -> float:
+        squared = np.vdot(self.l2 * coef, coef) / 2
+        return squared + (np.abs(coef) @ self.l1).sum() if self.has_l1 else squared
 
     def _l1_change(self, coef: np.ndarray, step: np.ndarray) -> float:
         return ((np.abs(coef + step) - np.abs(coef)) @ self.l1).sum() if self.has_l1 else 0.0
 
     def _line_search(self, point: _Point, step: np.ndarray, promised: float) -> tuple[_Point, bool]:
-        """Shorten the step until it delivers some of the gain that its slope promised (Armijo)."""
+        """Go about as far as the objective falls, by secant steps on its slope along the line.
+
+        Early Newton steps of the log loss are too short, and those of a hinge too long. An L1
+        step has put coefficients at exactly zero, so it is only ever shortened.
+        """
         rounding = 8 * np.finfo(self.model.precision).eps * point.value
-        length = 1.0
-        while length > 1e-20 and promised > 0:
-            trial = self._evaluate(point.coef + length * step)
-            gain = point.value - trial.value
-            if gain >= 1e-4 * length * promised - rounding:
-                return trial, length * promised > 1e-3 * rounding
-            parabola = length * promised / (2 * (length * promised - gain))
-            length *= min(max(parabola, 0.1), 0.5) if np.isfinite(parabola) else 0.1
-        return point, False
+        low, low_slope, high, high_slope = 0.0, -promised, np.inf, np.inf
+        length, best, shrinkage = 1.0, None, self.l2 * step
+        for _ in range(60 if promised > 0 else 0):
+            coef = point.coef + length * step
+            loss, slope = self.data.total(
+                sums.loss_along, self.model, point.coef, step, coef, length
+            )
+            slope += np.vdot(shrinkage, coef)
+            gain = point.value - loss - self._penalty(coef)
+            if falls := gain >= 1e-4 * length * promised - rounding:  # Armijo's condition
+                best = coef
+                if self.has_l1 or abs(slope) <= promised / 20 or promised <= rounding:
+                    break
+            if falls and slope < 0:
+                low, low_slope = length, slope
+            else:
+                high, high_slope = length, slope
+            if high == np.inf:
+                length *= 2
+            elif best is None:  # the lowest point of a parabola through the two values
+                share = length * promised / (2 * (length * promised - gain))
+                length *= min(share, 0.5) if share > 0.1 else 0.1
+            else:
+                share = low_slope / (low_slope - high_slope) if 0 < high_slope < np.inf else 0.5
+                length = low + (high - low) * min(max(share, 0.1), 0.9)
+        if best is None:
+            return point, False
+        return self._evaluate(best), length * promised > 1e-3 * rounding
 
     def _has_converged(self, point: _Point, progress_rate: float, size: float, tol: float) -> bool:
         """An exact step leaves about the square of its gain. Otherwise the slopes must agree."""
-        if progress_rate > (tol / 10 if self.exact else tol):
+        if progress_rate > (tol / 10 if self.exact else 10 * tol):
             return False
         if self.direct:
             return True
         steepness = violations(point.gradient, point.coef, self.l1)
-        return np.vdot(steepness, steepness / self._diagonal(point)) <= 100 * tol * tol * size
+        return np.vdot(steepness, steepness / self._diagonal(point)) <= 30 * tol * tol * size
 
     @functools.cached_property
     def _squares(self) -> np.ndarray:
@@ -241,7 +267,9 @@ class NewtonSolver:
         columns = np.arange(width)
         if not self.direct:
             promise = violations(point.gradient, coef, self.l1) ** 2 / self._diagonal(point)
-            columns = working_set(np.abs(coef[:, :-1]).max(axis=0) > 0, promise[:, :-1].max(axis=0))
+            columns = working_set(
+                self.data, np.abs(coef[:, :-1]).max(axis=0) > 0, promise[:, :-1].max(axis=0)
+            )
         chosen = np.append(columns, width) if self.fit_intercept else columns
         step = np.zeros(coef.shape)
         self.exact = self.direct or suits_hessian(self.data, self.n_scores * len(chosen))

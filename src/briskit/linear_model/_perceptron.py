@@ -154,7 +154,7 @@ class Adaline(DescentClassifier):
             X /= scale
         rows, descent = Rows(X, rows.y, rows.weights), self._descent
         with single_threaded_blas():
-            heaviest_class = table[:, loop.POSITIVE_WEIGHT : loop.STEP].max()
+            heaviest_class = table[:, loop.POSITIVE_WEIGHT : loop.STEP].max(axis=1)
             table[:, loop.RATE] = 1 / (self._curvature(rows) * heaviest_class)
             descent.table[:, loop.INTERCEPT] += descent.raw @ shift
             descent.raw = descent.raw * scale

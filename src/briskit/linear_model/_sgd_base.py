@@ -216,13 +216,11 @@ class GradientDescent(SparseCoefficients, LinearModel):
             n_iter_no_change=int(self.n_iter_no_change),
         )
 
-    def _examples(self, rows: Rows, stream: np.ndarray) -> loop.Examples:
+    def _examples(self, rows: Rows) -> loop.Examples:
         order, held_out, weights = np.arange(rows.n_rows), np.arange(0), rows.weights_or_ones
         if self.early_stopping:
             splitter = StratifiedShuffleSplit if hasattr(self, "classes_") else ShuffleSplit
-            split = splitter(
-                1, test_size=self.validation_fraction, random_state=int(stream[0]) >> 32
-            )
+            split = splitter(1, test_size=self.validation_fraction, random_state=self.random_state)
             order, held_out = map(np.sort, next(split.split(order, rows.y)))
         if self.batch_size != 1 and rows.weights is not None:  # a batch takes a weighted mean
             weights = weights / weights[order].mean()
@@ -230,8 +228,7 @@ class GradientDescent(SparseCoefficients, LinearModel):
         return loop.Examples(as_source(rows.X), targets, weights, order, held_out)
 
     def _descend(self, rows: Rows, table: np.ndarray, max_epochs: int, stops: bool) -> np.ndarray:
-        stream = random_streams(self.random_state, 1)[0]
-        examples = self._examples(rows, stream)
+        examples, stream = self._examples(rows), random_streams(self.random_state, 1)[0]
         settings = self._settings(rows, len(examples.order), stops)
         with Progress(type(self).__name__, max_epochs, self.verbose) as progress:
             return self._descent.run(

@@ -89,10 +89,10 @@ class DescentState(Storable):
 
     def _prepare(self, settings: loop.Settings) -> None:
         """Make the arrays that these settings need, and make all of them safe to write to."""
-        shape, unused = self.raw.shape, (len(self.raw), 0)
+        n_problems, width = self.raw.shape
         self.table = self.table.copy()
-        sums_shape = shape if settings.average_from < np.inf else unused
-        paid_shape = shape if settings.l1 > 0 else unused
+        sums_shape = n_problems, width if settings.average_from < np.inf else 0
+        paid_shape = n_problems, width if settings.l1 > 0 else 0
         if self.sums.shape != sums_shape:
             self.sums = np.zeros(sums_shape)
             self.table[:, [loop.SUM_OF_SCALES, loop.SUM_OF_INTERCEPTS, loop.N_AVERAGED]] = 0

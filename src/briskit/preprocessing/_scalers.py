@@ -174,7 +174,8 @@ class StandardScaler(_Scaler):
         weight = np.where(moments.weight > 0, moments.weight, np.nan)
         mean, var = moments.mean + 0 * weight, moments.squares / weight
         deviation = np.sqrt(var)
-        constant = deviation <= 2 * _EPS * np.abs(mean)  # it differs in the last bit at most
+        # Values that differ only in their last few bits are one number, rounded in several ways.
+        constant = deviation <= np.clip(weight, 2, 100) * _EPS * np.abs(mean)
         self.mean_ = mean if self.with_mean or self.with_std else None
         self.var_ = var if self.with_std else None
         self.scale_ = np.where(constant, 1.0, deviation) if self.with_std else None
