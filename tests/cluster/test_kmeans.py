@@ -10,6 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from briskit._runtime.threads import Cancelled, time_limit
 from briskit.cluster import BisectingKMeans, FuzzyCMeans, KMeans
+from briskit.cluster._points import matrix_points
 from tests.support import reloaded, threads
 
 MODELS = [KMeans, BisectingKMeans, FuzzyCMeans]
@@ -98,6 +99,29 @@ def test_methods_agree_and_survive_a_file(model):
     fitted = model(5, random_state=0).fit(BLOBS)
     assert_array_equal(reloaded(fitted).predict(BLOBS), fitted.labels_)
     assert fitted.predict(BLOBS[7:8]) == fitted.labels_[7]
+
+
+class TwoPartitions:
+    """`Points` that only merges what two halves report."""
+
+    def __init__(self, X):
+        self.n_rows, self.n_columns, self.pivot = *X.shape, X[0]
+        self.parts = [matrix_points(half, np.ones(len(half)), X[0]) for half in np.split(X, 2)]
+
+    def reset(self):
+        for part in self.parts:
+            part.reset()
+
+    def __getattr__(self, name):
+        if name == "labels":
+            return np.concatenate([part.labels for part in self.parts])
+        return lambda *a, **k: sum(getattr(part, name)(*a, **k) for part in self.parts)
+
+
+def test_lloyd_runs_on_merged_partitions():
+    model = KMeans(6, init=BLOBS[:6])
+    labels = model._fit_points(TwoPartitions(BLOBS), None, BLOBS.dtype)
+    assert_array_equal(labels, KMeans(6, init=BLOBS[:6]).fit_predict(BLOBS))
 
 
 def test_empty_cluster_is_refilled():

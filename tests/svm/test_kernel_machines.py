@@ -11,6 +11,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from briskit._runtime.threads import Cancelled, time_limit
 from briskit.svm import SVC, SVR
+from briskit.svm._platt import fit_sigmoids
 from tests.support import reloaded, threads
 
 X, Y = make_classification(300, 12, n_informative=5, n_classes=4, random_state=0)
@@ -103,6 +104,25 @@ def test_probabilities_from_a_handful_of_rows_point_the_right_way():
     )
     assert np.isfinite(SVC(probability=True).fit(rows, y).predict_log_proba(rows)).all()
     assert not hasattr(SVC(), "predict_proba")
+
+
+def test_sigmoids_reach_the_optimum():
+    scores = np.random.default_rng(0).normal(size=300) + (Y == 0)
+    starts, positive = np.array([0, 100, 300]), Y == 0
+    slopes, offsets = fit_sigmoids(starts, scores, positive, np.ones(300))
+    for span, slope, offset in zip([slice(100), slice(100, 300)], slopes, offsets, strict=True):
+        yes, no = positive[span].sum(), (~positive[span]).sum()
+        targets = np.where(positive[span], (yes + 1) / (yes + 2), 1 / (no + 2))
+        errors = 1 / (1 + np.exp(-slope * scores[span] - offset)) - targets
+        assert_allclose([errors.mean(), (errors * scores[span]).mean()], 0, atol=1e-5)
+
+
+def test_small_problems_are_solved_alike_in_a_batch_and_alone():
+    fits = [
+        SVC(probability=True, random_state=0, tol=1e-10, cache_size=size).fit(X, Y)
+        for size in (200, 0.5)
+    ]
+    assert_allclose(fits[0].predict_proba(X), fits[1].predict_proba(X))
 
 
 def test_textbook_iris():

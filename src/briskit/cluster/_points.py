@@ -10,7 +10,13 @@ from briskit._engines.distances.direct import aligned_empty
 from briskit._engines.distances.metric import Metric
 from briskit._engines.distances.pairwise import Pairwise, as_points
 from briskit._engines.distances.sparse import compressed, dense_if_cheap, fill_centre_distances
-from briskit._engines.distances.tile import fill_panels, query_room, rounding_margin, to_panels
+from briskit._engines.distances.tile import (
+    Queries,
+    fill_panels,
+    query_room,
+    rounding_margin,
+    to_panels,
+)
 from briskit._engines.rows import shifted, typical_row
 from briskit._runtime.threads import chunks, map_chunks, parallel_map
 from briskit._runtime.vector import VECTOR_BYTES
@@ -135,7 +141,7 @@ class DensePoints(MatrixPoints):
             narrow = len(centres) <= VECTOR_BYTES // 4
             self._panels = to_panels(centres, np.float32, self.pivot, narrow)
             self._margin, self._n_doubtful = rounding_margin(self._panels), self.n_rows
-            self._scratch: dict[int, Any] = {}  # for each thread
+            self._scratch: dict[int, tuple[Queries, np.ndarray]] = {}  # for each thread
         else:
             measure_moves(self._centres, centres, moves)
             fill_panels(centres, self._panels, 0, len(self._panels.values))

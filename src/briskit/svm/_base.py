@@ -43,8 +43,8 @@ def _variance(X: Any, weights: np.ndarray) -> float:
         values, value_shares = X.data.astype(np.float64), np.repeat(shares, stored)
         mean = value_shares @ values
         return value_shares @ np.square(values - mean) + shares @ (width - stored) * mean**2
-    if np.ptp(X[weights > 0][:, 0]) == 0 and np.ptp(X[weights > 0]) == 0:
-        return 0.0
+    if np.ptp(X[weights > 0, 0]) == 0 and np.ptp(X[weights > 0]) == 0:
+        return 0.0  # which a rounded mean would miss
     mean, variance = shares @ X.sum(axis=1, dtype=np.float64), 0.0
     for batch in batches(len(X), 1 + 2**16 // width):
         deviations = X[batch] - mean

@@ -79,7 +79,8 @@ class BatchSolver:
     """A call from Python costs more than a tiny problem, so those are solved many to a call."""
 
     def __init__(self, X: Any, settings: Settings, n_problems: int) -> None:
-        self.X, self.settings, self.matrix = X, settings, None
+        self.X, self.settings = X, settings
+        self.matrix: Any = None
         n_rows = X.shape[0]
         if n_problems > 1 and n_rows <= _SMALL and 16 * n_rows**2 <= settings.cache_bytes:
             kernel_rows, matrix = (
@@ -112,10 +113,9 @@ class BatchSolver:
             rows, bounds = problems.rows[span], problems.bounds[span]
             low, high = np.minimum(bounds, 0), np.maximum(bounds, 0)
             solution = solve_dual(self.X, rows, np.sign(bounds), low, high, settings)
-            for field, place, value in zip(
-                out, (span, span, *[problem] * 3), solution, strict=True
-            ):
-                field[place] = value
+            out.beta[span], out.values[span] = solution.beta, solution.values
+            out.intercepts[problem], out.n_iter[problem] = solution.intercept, solution.n_iter
+            out.converged[problem] = solution.converged
             settings.progress.advance()
 
         parallel_map(solve, todo, n_jobs if largest > 256 else 1)
