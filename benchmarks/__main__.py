@@ -8,7 +8,6 @@ from benchmarks import publish
 from benchmarks.child import in_child
 from benchmarks.workload import all_workloads
 
-
 STUDIES = "study-tables", "study-startup", "study-cluster"
 
 

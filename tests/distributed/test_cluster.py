@@ -4,6 +4,7 @@ import socket
 
 import dask.array as da
 import dask.dataframe as dd
+import joblib
 import numpy as np
 import pandas as pd
 import psutil
@@ -22,6 +23,7 @@ from briskit.discriminant_analysis import LinearDiscriminantAnalysis
 from briskit.distributed import _client, _forests, _partitions
 from briskit.ensemble import RandomForestClassifier
 from briskit.linear_model import Lasso, LinearRegression, LogisticRegression, Ridge
+from briskit.model_selection import GridSearchCV, cross_val_score
 from briskit.preprocessing import MinMaxScaler, StandardScaler
 from briskit.svm import SVC
 from tests.support import reloaded
@@ -144,6 +146,15 @@ def test_the_search_of_train_runs_on_the_workers(client):
     local = model.fit(frame, "y").summary_
     assert model.set_params(scheduler=client.scheduler.address).fit(frame, "y").summary_ == local
     assert reloaded(model).scheduler is None
+
+
+def test_a_grid_search_runs_under_joblibs_dask_backend(client):
+    search = GridSearchCV(Ridge(), {"alpha": [1, 100]})
+    local = search.fit(Z, AMOUNT).cv_results_["mean_test_score"]
+    with joblib.parallel_config("dask"):
+        assert_allclose(search.fit(Z, AMOUNT).cv_results_["mean_test_score"], local)
+        processes = cross_val_score(Ridge(), Z, AMOUNT, scoring=lambda *_: os.getpid())
+    assert os.getpid() not in processes
 
 
 def test_a_task_keeps_to_one_thread(monkeypatch):

@@ -77,7 +77,7 @@ def diagnose(
     end = CompileLog.clock() + seconds
     skills = solo_skills(training, held_out)
     columns = sorted(skills, key=skills.__getitem__, reverse=True)
-    held_out = _thinned(held_out, 4 * _SCREENED_ROWS)
+    held_out = _thinned(held_out, _SCREENED_ROWS)
     if len(columns) > 1 and skills[columns[0]] >= _POSSIBLE_LEAK:  # too important to cut short
         certain = [name for name in columns[:-1] if skills[name] >= _CERTAIN_LEAK]
         suspects = certain or columns[:1]
@@ -94,8 +94,7 @@ def diagnose(
             evaluation.findings.append(leak_finding(suspects, evaluation, without))
     half = max(0.0, end - CompileLog.clock()) / 2
     _permute_columns(evaluation, blend, held_out, columns, half)
-    with contextlib.suppress(Cancelled), time_limit(end - CompileLog.clock()):
-        evaluation.learning_curve = _learning_curve(evaluation, refit, training, held_out)
+    _trace_learning(evaluation, refit, training, held_out, end - CompileLog.clock())
 
 
 def _permute_columns(
@@ -122,16 +121,19 @@ def _permute_columns(
     )
 
 
-def _learning_curve(
-    evaluation: Evaluation, refit: Refit, training: Sample, held_out: Sample
-) -> list[tuple[int, float, float]]:
+def _trace_learning(
+    evaluation: Evaluation, refit: Refit, training: Sample, held_out: Sample, seconds: float
+) -> None:
     """Rows trained on, the score on those, and the score on the held-out rows."""
 
-    def point(size: int) -> tuple[int, float, float]:
+    def add_point(size: int) -> None:
         part = _thinned(training, size)
         model = refit(part)
-        own = _score(model, _thinned(part, _SCREENED_ROWS), evaluation)
-        return size, own, _score(model, held_out, evaluation)
+        own = _score(model, _thinned(part, _SCREENED_ROWS // 2), evaluation)
+        evaluation.learning_curve.append((size, own, _score(model, held_out, evaluation)))
 
-    sizes = [size for halvings in range(4) if (size := len(training) >> halvings) >= 10]
-    return parallel_map(point, sizes)[::-1]
+    sizes = [size for halvings in (3, 2, 1, 0) if (size := len(training) >> halvings) >= 10]
+    parallel_map(add_point, sizes[:2])  # the cheap points, whatever the time
+    with contextlib.suppress(Cancelled), time_limit(seconds):
+        parallel_map(add_point, sizes[2:])
+    evaluation.learning_curve.sort()

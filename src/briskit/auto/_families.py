@@ -85,7 +85,7 @@ FAMILIES = {
         "svm.SVR",
         ("scaled", "ranked"),
         {"C": (0.1, 300.0), "width": (0.1, 30.0)},
-        ({"C": 3.0, "width": 1.0}, {"C": 3.0, "width": 4.0}, {"C": 10.0, "width": 0.5}),
+        ({"C": 3.0, "width": 1.0}, {"C": 3.0, "width": 4.0}, {"C": 10.0, "width": 0.4}),
         max_rows=30_000,
     ),
     "mlp": Family(
@@ -123,7 +123,7 @@ class SearchSpace:
         ]
         self._unsuitable = set() if features.codes else {"means"}
         n_paired = len(NumberEncoder(features.numbers).paired)
-        if n_paired < 2 or len(sample) * n_paired**2 > _PAIRED_CELLS:
+        if n_paired < 2 or len(sample) * n_paired**2 * max(1, sample.n_classes - 1) > _PAIRED_CELLS:
             self._unsuitable.add("pairs")
         y = sample.y
         self._long_tail = not sample.n_classes and y.min() > 0 and y.mean() > 1.03 * np.median(y)

@@ -35,8 +35,11 @@ def leak_finding(columns: list[str], evaluation: Evaluation, without: float) -> 
     )
 
 
-def judge(evaluation: Evaluation) -> Iterator[dict[str, str]]:
-    """Findings that the held-out predictions and the learning curve support."""
+def judge(evaluation: Evaluation, n_trained: int = 0) -> Iterator[dict[str, str]]:
+    """Findings that the held-out predictions and the learning curve support.
+
+    The curve counts only if it reaches near the `n_trained` rows that the scored model had.
+    """
     metric, n_rows = evaluation.metric, len(evaluation.y)
     if not evaluation.beats_baseline:
         yield finding(
@@ -46,7 +49,8 @@ def judge(evaluation: Evaluation) -> Iterator[dict[str, str]]:
         )
     if evaluation.target.classes:
         yield from _judge_balance(evaluation)
-    if evaluation.beats_baseline and len(evaluation.learning_curve) >= 2:
+    curve = evaluation.learning_curve
+    if evaluation.beats_baseline and len(curve) >= 2 and 4 * curve[-1][0] >= n_trained:
         yield from _judge_learning(evaluation)
     if evaluation.coverage is not None:
         chance = 3 * np.sqrt(COVERAGE * (1 - COVERAGE) / n_rows)
@@ -80,7 +84,7 @@ def _judge_balance(evaluation: Evaluation) -> Iterator[dict[str, str]]:
 
 def _judge_learning(evaluation: Evaluation) -> Iterator[dict[str, str]]:
     metric = evaluation.metric
-    (_, _, on_half), (_, on_training, on_all) = evaluation.learning_curve[-2:]
+    (fewer, _, on_half), (more, on_training, on_all) = evaluation.learning_curve[-2:]
     half, training, held_out, guessing = map(
         metric.error, (on_half, on_training, on_all, evaluation.baseline)
     )
@@ -96,7 +100,8 @@ def _judge_learning(evaluation: Evaluation) -> Iterator[dict[str, str]]:
             f"The leading model underfits: {scores}. The columns say little about the target, so "
             "new columns would help more than tuning.",
         )
-    change = f"doubling them took {metric.title} from {figure(on_half)} to {figure(on_all)}"
+    change = f"{metric.title} is {figure(on_half)} from {fewer:,} rows"
+    change += f" and {figure(on_all)} from {more:,}"
     if held_out < 0.96 * half:
         yield finding("more_data", f"More rows would probably help: {change}.")
     elif len(evaluation.y) >= _FEW_ROWS:

@@ -85,7 +85,7 @@ class Search:
             self.on_round(f"{len(self.trials)} candidates")
             if self._time_left() <= 0 or (idle >= _IDLE_ROUNDS and not any(starts.values())):
                 return
-            batch = self._propose(starts, {trial.candidate.family for trial in chosen}, number)
+            batch = self._propose(starts, [trial.candidate.family for trial in chosen], number)
             try:
                 with time_limit(self._time_left()):
                     self._race(batch)
@@ -109,13 +109,14 @@ class Search:
         self._run(alive, range(1, self.n_folds), np.inf)
 
     def _propose(
-        self, starts: dict[str, list[Candidate]], in_blend: set[str], number: int
+        self, starts: dict[str, list[Candidate]], in_blend: list[str], number: int
     ) -> list[Trial]:
         """The next candidates of each family that shows promise, as far as time allows."""
         leaders = self.leaders()
         least = min(self._loss(self._errors(trial)) for trial in leaders.values())
         batch, room = [], self._time_left() * self.runner.n_workers * 0.7
-        for name in sorted(starts, key=lambda name: (name in leaders, name not in in_blend)):
+        order = [*(name for name in starts if name not in leaders), *in_blend, *starts]
+        for name in (name for name in dict.fromkeys(order) if name in starts):
             if name not in leaders:  # untried, or else failed
                 tried = any(trial.candidate.family == name for trial in self.trials)
                 batch += [] if tried else starts[name][:1]

@@ -123,7 +123,7 @@ class _Run:
             self.status("explaining the model")
             self._diagnose(evaluation)
         evaluation.findings.sort(key=lambda found: found["kind"] != "leak")
-        evaluation.findings += [*judge(evaluation), *self.problem.findings]
+        evaluation.findings += [*judge(evaluation, len(self.trained)), *self.problem.findings]
         return self.result
 
     def _score_and_refit(self, search: Search, hurry: bool) -> None:
