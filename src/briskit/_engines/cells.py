@@ -45,12 +45,50 @@ def lanes_below(typing: Any, keys: Any, start: Any, key: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         others = builder.load(_pointer(context, builder, signature, values, 0, 32), align=1)
-        one = builder.insert_element(others.type(ir.Undefined), values[2], ir.IntType(32)(0))
-        repeated = builder.shuffle_vector(one, one, others.type([0] * 32))
+        repeated = _repeated(builder, values[2], 32)
         below = builder.bitcast(builder.icmp_unsigned("<", others, repeated), ir.IntType(32))
         return builder.zext(below, ir.IntType(64))
 
     return types.uint64(keys, start, types.uint32), emit
+
+
+def _repeated(builder: Any, value: Any, width: int) -> Any:
+    vector = ir.VectorType(value.type, width)
+    first = builder.insert_element(vector(ir.Undefined), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), width)([0] * width))
+
+
+@intrinsic
+def key_range(typing: Any, keys: Any, start: Any, n: Any) -> Any:
+    """The lowest and highest of ``keys[start:n]``, for uint32 keys with 15 more to spare."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        word = ir.IntType(32)
+        vector = ir.VectorType(word, 16)
+        first = builder.load(_pointer(context, builder, signature, values, 0, 16), align=1)
+        first = _repeated(builder, builder.extract_element(first, word(0)), 16)
+        ends = {name: cgutils.alloca_once_value(builder, first) for name in ("umin", "umax")}
+        with cgutils.for_range_slice(builder, values[1], values[2], values[1].type(16)) as (at, _):
+            own = builder.load(
+                _pointer(context, builder, signature, (values[0], at), 0, 16), align=1
+            )
+            n_left = _repeated(builder, builder.trunc(builder.sub(values[2], at), word), 16)
+            own = builder.select(
+                builder.icmp_signed("<", vector(list(range(16))), n_left), own, first
+            )
+            for end, relation in zip(ends.values(), "<>", strict=True):
+                old = builder.load(end)
+                builder.store(
+                    builder.select(builder.icmp_unsigned(relation, own, old), own, old), end
+                )
+        results = []
+        for name, end in ends.items():
+            kind, name = ir.FunctionType(word, [vector]), f"llvm.vector.reduce.{name}.v16i32"
+            reduce = cgutils.get_or_insert_function(builder.module, kind, name)
+            results.append(builder.zext(builder.call(reduce, [builder.load(end)]), ir.IntType(64)))
+        return context.make_tuple(builder, signature.return_type, results)
+
+    return types.UniTuple(types.int64, 2)(keys, types.int64, types.int64), emit
 
 
 @intrinsic

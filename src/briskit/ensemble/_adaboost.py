@@ -21,9 +21,9 @@ from briskit.ensemble._members import (
     mean_importances,
     member_seeds,
     seeded_clone,
-    stream_of,
 )
 from briskit.ensemble._sampling import RowSampler, take
+from briskit.tree._builder import stream_of
 from briskit.tree._classes import DecisionTreeClassifier, DecisionTreeRegressor
 from briskit.tree._predictor import Predictor
 
@@ -58,7 +58,7 @@ class AdaBoost(AnyEnsemble):
             X = self._start(X)
             y, targets = self._read_targets(y, X.shape[0])
             weights = check_weights(sample_weight, len(y))
-            trees = self._builder(X, targets) if self._members is None else None
+            trees = self._builder(X, targets, weights) if self._members is None else None
             self._boost((X, y, targets), weights / weights.max(), trees)
         return self
 
@@ -317,14 +317,14 @@ class AdaBoostRegressor(RegressorMixin, AdaBoost):
         return DecisionTreeRegressor(max_depth=3)
 
     def _fit_member(self, data: Any, weights: np.ndarray, seed: int, trees: Any) -> Any:
-        (X, y, _), stream = data, stream_of(seed)
+        X, y, _ = data
         sampler = RowSampler(weights, int(np.count_nonzero(weights)), replace=True)
         if trees is None:
-            rows, member = sampler.draw(stream), seeded_clone(self.estimator_, seed)
+            rows, member = sampler.draw(seed), seeded_clone(self.estimator_, seed)
             member.fit(take(X, rows), y[rows])
             predicted = member.predict(X)
         else:
-            member = trees[0].grow(sampler.counts(stream), stream)
+            member = trees[0].grow(sampler.counts(seed), stream_of(seed))
             predicted = Predictor(trees[0].assemble([member])).sums(X)[:, 0]
         errors = np.abs(predicted - y) * (weights > 0)
         errors /= errors.max() or 1.0

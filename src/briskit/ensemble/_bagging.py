@@ -28,7 +28,6 @@ from briskit.ensemble._members import (
     member_seeds,
     member_trees,
     seeded_clone,
-    stream_of,
 )
 from briskit.ensemble._sampling import (
     RowSampler,
@@ -37,8 +36,14 @@ from briskit.ensemble._sampling import (
     take,
     tree_sums_out_of_bag,
 )
+from briskit.tree._builder import stream_of
 from briskit.tree._classes import DecisionTreeClassifier, DecisionTreeRegressor
 from briskit.tree._predictor import Predictor
+
+
+def _seed_with_two_classes(seed: int, sampler: RowSampler, codes: np.ndarray) -> int:
+    """The seed, or a later one if its draw has one class only, which many classifiers refuse."""
+    return next((own for own in range(seed, seed + 100) if np.ptp(codes[sampler.draw(own)])), seed)
 
 
 class Bagging(AnyEnsemble):
@@ -122,7 +127,9 @@ class Bagging(AnyEnsemble):
             )
         sampler, columns = RowSampler(weights, size, bool(self.bootstrap)), self._feature_sampler()
         weigh: Any
-        builder, weigh = self._builder(X, targets) if self._members is None else (None, None)
+        builder, weigh = (
+            self._builder(X, targets, weights) if self._members is None else (None, None)
+        )
         takes_weights = has_fit_parameter(self.estimator_, "sample_weight")
         if get_config()["enable_metadata_routing"]:
             takes_weights = get_routing_for_object(self.estimator_).consumes(
@@ -130,19 +137,18 @@ class Bagging(AnyEnsemble):
             )
 
         def fit_member(seed: int) -> tuple[Any, np.ndarray | None]:
-            stream = stream_of(seed)
-            rows = sampler.draw(stream)
-            features = None if columns is None else columns.draw(stream)
+            rows = sampler.draw(seed)
+            features = None if columns is None else columns.draw(seed + 2**32)
             counts = np.bincount(rows, minlength=len(y)).astype(np.float64)
             if builder is not None:
-                member = builder.grow(weigh(counts), stream, features)
+                member = builder.grow(weigh(counts), stream_of(seed), features)
             elif takes_weights:
                 member = seeded_clone(self.estimator_, seed)
                 member.fit(take(X, None, features), y, sample_weight=counts, **fit_params)
             else:
                 member = seeded_clone(self.estimator_, seed)
                 own = {
-                    name: take(value, rows) if np.shape(value)[:1] == y.shape else value
+                    name: take(value, rows) if np.shape(value)[:1] == y.shape[:1] else value
                     for name, value in fit_params.items()
                 }
                 member.fit(take(X, rows, features), y[rows], **own)
@@ -150,6 +156,9 @@ class Bagging(AnyEnsemble):
             return member, features
 
         seeds = member_seeds(self, self._seeds)
+        if builder is None and is_classifier(self) and np.ptp(targets[weights > 0]):
+            for i in range(len(self._seeds), len(seeds)):
+                seeds[i] = _seed_with_two_classes(int(seeds[i]), sampler, targets)
         new_seeds = seeds[len(self._seeds) :].tolist()
         with Progress("Fitting members", len(new_seeds), self.verbose) as progress:
             results = parallel_map(fit_member, new_seeds, self._n_jobs())
@@ -179,13 +188,13 @@ class Bagging(AnyEnsemble):
         return RowSampler(np.ones(n_features), int(size), bool(self.bootstrap_features))
 
     def _draw(self, member: int) -> np.ndarray:
-        return self._samplers[member].draw(stream_of(self._seeds[member]))
+        return self._samplers[member].draw(self._seeds[member])
 
     def _sums_out_of_bag(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         if self._members is None:
             return tree_sums_out_of_bag(self._packed(), X, self._draw, self.n_jobs)
-        n_rows = X.shape[0]
-        sums, counts = np.zeros((n_rows, getattr(self, "n_classes_", 1))), np.zeros(n_rows, int)
+        n_rows, n_slots = X.shape[0], self.n_classes_ if is_classifier(self) else self.n_outputs_
+        sums, counts = np.zeros((n_rows, n_slots)), np.zeros(n_rows, int)
         for i, (member, features) in enumerate(zip(self._members, self._features, strict=True)):
             rows = np.flatnonzero(np.bincount(self._draw(i), minlength=n_rows) == 0)
             if len(rows):
@@ -392,7 +401,8 @@ class BaggingRegressor(RegressorMixin, Bagging):
         The rows and the features that each member drew.
     oob_score_ : float
         Only with `oob_score`, like the next.
-    oob_prediction_ : ndarray of shape (n_samples,)
+    oob_prediction_ : ndarray of shape (n_samples[, n_outputs])
+    n_outputs_ : int
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only if X had names.
@@ -401,14 +411,16 @@ class BaggingRegressor(RegressorMixin, Bagging):
     """
 
     _default_estimator = DecisionTreeRegressor
+    _takes_outputs = True
 
     def _opinion(self, member: Any, X: Any, routed: dict[str, Any]) -> np.ndarray:
-        return np.reshape(member.predict(X, **routed.get("predict", {})), (-1, 1))
+        return np.reshape(member.predict(X, **routed.get("predict", {})), (-1, self.n_outputs_))
 
     def _score_out_of_bag(self, means: np.ndarray, y: np.ndarray, scored: np.ndarray) -> None:
-        self.oob_prediction_ = means[:, 0]
-        self.oob_score_ = r2_score(y[scored], means[scored, 0]) if scored.any() else np.nan
+        self.oob_prediction_ = means = means.reshape(y.shape)
+        self.oob_score_ = r2_score(y[scored], means[scored]) if scored.any() else np.nan
 
     def predict(self, X: Any, **params: Any) -> np.ndarray:
         """The mean of the members' predictions."""
-        return self._mean(X, "predict", params)[:, 0]
+        means = self._mean(X, "predict", params)
+        return means[:, 0] if self.n_outputs_ == 1 else means

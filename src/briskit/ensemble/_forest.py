@@ -19,12 +19,12 @@ from briskit.ensemble._members import (
     mean_importances,
     member_seeds,
     member_trees,
-    stream_of,
     template_tree,
 )
 from briskit.ensemble._sampling import RowSampler, draw_size, mean_out_of_bag, tree_sums_out_of_bag
 from briskit.tree import _records as records
 from briskit.tree._base import GROWTH_RULES, TreeClassifier, TreeModel, TreeRegressor
+from briskit.tree._builder import stream_of
 from briskit.tree._classes import DecisionTreeClassifier, DecisionTreeRegressor
 from briskit.tree._layout import Trees
 
@@ -94,13 +94,12 @@ class Forest(HasMembers, TreeModel):
         kind = DecisionTreeClassifier if is_classifier(self) else DecisionTreeRegressor
         names = [name for name in GROWTH_RULES if name != "random_state"]
         self.estimator_ = kind(criterion=self.criterion, **{n: getattr(self, n) for n in names})
-        builder = template_tree(self)._builder(X, targets, self.n_jobs)
+        builder = template_tree(self)._builder(X, targets, weights, self.n_jobs)
 
         def grow(seed: int) -> Any:
-            stream = stream_of(seed)
-            own = sampler.counts(stream) if self.bootstrap else weights
+            own = sampler.counts(seed) if self.bootstrap else weights
             part = builder.grow(
-                self._class_weighted("balanced", targets, own) if by_draw else own, stream
+                self._class_weighted("balanced", targets, own) if by_draw else own, stream_of(seed)
             )
             progress.advance()
             return part
@@ -143,7 +142,7 @@ class Forest(HasMembers, TreeModel):
         self.oob_score_ = metric(truth[scored], predicted[scored]) if scored.any() else np.nan
 
     def _draw(self, tree: int) -> np.ndarray:
-        return self._samplers[tree].draw(stream_of(self._seeds[tree]))
+        return self._samplers[tree].draw(self._seeds[tree])
 
     @property
     def estimators_(self) -> list[Any]:
@@ -170,7 +169,7 @@ class Forest(HasMembers, TreeModel):
     @property
     def estimators_samples_(self) -> list[np.ndarray]:
         self._require_fitted("_trees")
-        return [self._draw(tree) for tree in range(len(self._trees))]
+        return [self._draw(tree).astype(np.int32) for tree in range(len(self._trees))]
 
     @property
     def feature_importances_(self) -> np.ndarray:

@@ -37,11 +37,6 @@ def member_seeds(ensemble: Any, old_seeds: np.ndarray = NO_SEEDS) -> np.ndarray:
     return np.concatenate([old_seeds, seeds.astype(np.uint32)])
 
 
-def stream_of(seed: Any) -> np.ndarray:
-    """The random stream of the member with this seed."""
-    return np.array([seed], np.uint64)
-
-
 def seeded_clone(estimator: Any, seed: Any) -> Any:
     """An unfitted copy, in which every `random_state`, however nested, follows from the seed."""
     member = clone(estimator)
@@ -107,6 +102,7 @@ class AnyEnsemble(HasMembers, MetaEstimatorMixin, TableEstimator):
     classes_: np.ndarray
     _default_estimator: Any
     _takes_images = False  # X of more than two dimensions
+    _takes_outputs = False  # y of several columns
     _trees: Any
     _members: Any
     _seeds: np.ndarray
@@ -146,21 +142,23 @@ class AnyEnsemble(HasMembers, MetaEstimatorMixin, TableEstimator):
     def _read_targets(self, y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
         """y for other members, and for our trees, which take positions among the classes."""
         if not is_classifier(self):
-            targets = check_targets(self, y, n_rows)
+            is_wide = self._takes_outputs and np.asarray(y).shape[1:] > (1,)
+            targets = check_targets(self, y, n_rows, multi_output=is_wide)
+            self.n_outputs_ = targets.size // n_rows
             return targets, targets
         labels = check_labels(self, y, n_rows)
         self.classes_, codes = encode_labels(labels)
         self.n_classes_ = len(self.classes_)
         return labels, codes
 
-    def _builder(self, X: Any, targets: np.ndarray) -> tuple[Any, Any]:
+    def _builder(self, X: Any, targets: np.ndarray, weights: np.ndarray) -> tuple[Any, Any]:
         """A builder of our trees, and a function that applies their `class_weight` to weights."""
-        template, column = template_tree(self), targets[:, None]
+        template, column = template_tree(self), targets.reshape(len(targets), -1)
         if not is_classifier(self):
-            template._read_targets(targets, np.ones(len(targets)))  # checks them for the criterion
+            template._read_targets(targets, weights)  # checks them for the criterion
         X = X if isinstance(X, np.ndarray) else X.tocsc()
         weigh = partial(template._class_weighted, getattr(template, "class_weight", None), column)
-        return template._builder(X, column, getattr(self, "n_jobs", None)), weigh
+        return template._builder(X, column, weights, getattr(self, "n_jobs", None)), weigh
 
     def _keep(self, seeds: np.ndarray, members: list[Any], builder: Builder | None) -> None:
         """Add members, which are parts of trees if there is a builder."""
@@ -192,7 +190,7 @@ class AnyEnsemble(HasMembers, MetaEstimatorMixin, TableEstimator):
         expect(isinstance(members, Trees | list), "the members are missing")
         expect(len(members) == len(self._seeds) > 0, "a member has no seed")
         if self._members is None:
-            n_slots = len(self.classes_) if is_classifier(self) else 1
+            n_slots = len(self.classes_) if is_classifier(self) else self.n_outputs_
             expect(self._trees.n_slots == n_slots, "the leaves do not fit the outputs")
         derived = isinstance(self._predictor, Derived) and isinstance(self._views, Derived)
         expect(derived, "a derived value is stored")

@@ -11,6 +11,7 @@ from briskit._runtime.compile import kernel
 from briskit._runtime.random import random_below, random_uniform
 from briskit._runtime.state import Derived, Storable, expect, expect_array
 from briskit._runtime.threads import parallel_map
+from briskit.tree._builder import stream_of
 from briskit.tree._predictor import Predictor
 
 _MAX_DRAWS = 2**31
@@ -87,10 +88,11 @@ class RowSampler(Storable):
         self.weights = None if size is None or weights.min() == weights.max() else weights
         self._tables = Derived()
 
-    def draw(self, stream: np.ndarray) -> np.ndarray:
-        """The drawn rows."""
+    def draw(self, seed: Any) -> np.ndarray:
+        """The rows that the member with this seed draws."""
         if self.size is None:
             return np.arange(self.n_rows)
+        stream = stream_of(int(seed) + 2**63)  # apart from the one that a tree grows with
         rows, ends, guide = self._tables.get(self._tabulate)
         if self.replace:
             drawn = np.empty(self.size, np.int64)
@@ -105,9 +107,9 @@ class RowSampler(Storable):
             drawn = np.sort(np.argpartition(waits, self.size - 1)[: self.size])
         return drawn if len(rows) == self.n_rows else rows[drawn]
 
-    def counts(self, stream: np.ndarray) -> np.ndarray:
+    def counts(self, seed: Any) -> np.ndarray:
         """How often each row is drawn, as float64."""
-        return np.bincount(self.draw(stream), minlength=self.n_rows).astype(np.float64)
+        return np.bincount(self.draw(seed), minlength=self.n_rows).astype(np.float64)
 
     def _tabulate(self) -> tuple[np.ndarray, Any, Any]:
         if self.weights is None:

@@ -2,14 +2,15 @@
 
 The rank codes of the rows are their *keys*. Keys become *buckets*, which are in the same order
 but hardly more numerous than the rows, so that a pass over the buckets costs no more than a
-pass over the rows however many distinct values the column has.
+pass over the rows however many distinct values the column has. They are passed as (codes, base):
+entry i is in bucket ``codes[i] - base``, so keys that lie close together serve as they are.
 """
 
 from typing import Any
 
 import numpy as np
 
-from briskit._engines.cells import add_four, add_two, bit_count, lanes_below
+from briskit._engines.cells import add_four, add_two, bit_count, float_bits, lanes_below
 from briskit._runtime.compile import inlined
 from briskit._runtime.vector import lowest_bit
 
@@ -18,14 +19,9 @@ NO_ENTRY = 2**32 - 1
 
 
 @inlined
-def gather(column: np.ndarray, rows: np.ndarray, keys: np.ndarray) -> tuple[int, int]:
-    """Copy the rows' codes to `keys`; return the lowest and the highest."""
-    low = high = column[rows[0]]
+def gather(column: np.ndarray, rows: np.ndarray, keys: np.ndarray) -> None:
     for i in range(len(rows)):
-        key = column[rows[i]]
-        keys[i] = key
-        low, high = key if key < low else low, key if key > high else high
-    return np.int64(low), np.int64(high)  # type: ignore[return-value]
+        keys[i] = column[rows[i]]
 
 
 @inlined
@@ -95,34 +91,36 @@ def bucket_many(
 def add_entry(cells: np.ndarray, at: int, entries: np.ndarray, i: int) -> None:
     """Add entry i to the cell that starts at `at`."""
     add_two(cells, at, entries, i * entries.shape[1])
-    cells[np.uint64(at + 2 + np.int64(entries[i, 3]))] += entries[i, 2]
-    field = 4
+    field = 2
     while field < entries.shape[1]:
-        cells[at + 2 + np.int64(entries[i, field + 1])] += entries[i, field]
+        cells[at + 2 + float_bits(entries[i, field + 1])] += entries[i, field]
         field += 2
 
 
 @inlined
 def fill_cells(
-    entries: np.ndarray,
-    buckets: np.ndarray,
-    n: int,
-    n_buckets: int,
-    n_slots: int,
-    cells: np.ndarray,
+    entries: np.ndarray, buckets: Any, n: int, n_buckets: int, n_slots: int, cells: np.ndarray
 ) -> None:
     """Sum the entries by bucket. A cell is four wide for one slot, else two more than the slots."""
-    size = n_buckets * (4 if n_slots == 1 else n_slots + 2)
+    (codes, base), width = buckets, 4 if n_slots == 1 else n_slots + 2
+    size, flat = n_buckets * width, entries.flat
     # Additions to one cell wait for each other, so rows take turns among copies of the histogram.
     turns = 3 if n > 4 * size else 0
     for at in range((turns + 1) * size):
         cells[at] = 0.0
     if n_slots == 1:
         for i in range(n):
-            add_four(cells, (i & turns) * size + 4 * buckets[i], entries, 4 * i)
-    else:
+            add_four(cells, (i & turns) * size + 4 * (codes[i] - base), entries, 4 * i)
+    elif entries.shape[1] == 4:  # one output
         for i in range(n):
-            add_entry(cells, (i & turns) * size + (n_slots + 2) * buckets[i], entries, i)
+            at = (i & turns) * size + width * (codes[i] - base)
+            add_two(cells, at, entries, 4 * i)
+            cells[np.uint64(at + 2 + float_bits(flat[4 * i + 3]))] += flat[4 * i + 2]
+    else:
+        i = 0
+        while i < n:
+            add_entry(cells, width * (codes[i] - base), entries, i)
+            i += 1
     for copy in range(1, turns + 1):
         for at in range(size):
             cells[at] += cells[np.uint64(copy * size + at)]
@@ -130,11 +128,11 @@ def fill_cells(
 
 @inlined
 def link_entries(
-    buckets: np.ndarray, n: int, n_buckets: int, heads: np.ndarray, links: np.ndarray
+    buckets: Any, n: int, n_buckets: int, heads: np.ndarray, links: np.ndarray
 ) -> None:
     """Chain the entries of each bucket, from ``heads[bucket]`` through `links` to NO_ENTRY."""
     for bucket in range(n_buckets):
         heads[bucket] = NO_ENTRY
     for i in range(n):
-        links[i] = heads[buckets[i]]
-        heads[buckets[i]] = i
+        own = np.uint64(buckets[0][i] - buckets[1])
+        links[i], heads[own] = heads[own], i

@@ -31,6 +31,16 @@ def features_per_split(max_features: Any, n_features: int) -> int:
     return max(1, int(max_features * n_features))
 
 
+def stream_of(seed: Any) -> np.ndarray:
+    """The random stream of a tree with this seed."""
+    return np.array([seed], np.uint64)
+
+
+def _unit_of(size: float) -> float:
+    """1, or for a size whose squares could overflow or vanish, a power of two near it."""
+    return 1.0 if size == 0 or 1e-40 < size < 1e40 else math.ldexp(0.5, math.frexp(size)[1])
+
+
 def _row_count(size: Any, n_rows: int) -> int:
     return min(int(size), MAX_ROWS) if isinstance(size, Integral) else math.ceil(size * n_rows)
 
@@ -98,6 +108,7 @@ class _Workspace:
                 following=np.empty(n_entries, np.int64),
                 preceding=np.empty(n_entries, np.int64),
                 costs=np.empty(n_buckets),
+                middles=np.empty((2, n_buckets)),
             )
         self.order = np.empty(n_nodes, np.int32)
         self.harvest = Harvest(
@@ -119,7 +130,8 @@ class Builder:
     """Grows trees with the parameters of `settings`, a tree estimator, on one encoding of X.
 
     `targets` has a column for each output: real values, or for a classifier the slots of the
-    rows' classes, of which there are `n_slots`. Threads may call `grow` at the same time.
+    rows' classes, of which there are `n_slots`. `n_present` rows have any weight. Threads may
+    call `grow` at the same time.
     """
 
     def __init__(
@@ -129,6 +141,7 @@ class Builder:
         level_counts: np.ndarray | None,
         targets: np.ndarray,
         n_slots: int,
+        n_present: int,
         n_jobs: int | None = None,
     ) -> None:
         n_rows, n_features = X.shape
@@ -138,11 +151,15 @@ class Builder:
         self.criterion = (records.CLASS_CRITERIA | records.REGRESSION_CRITERIA)[settings.criterion]
         is_categorical = np.zeros(n_features, bool) if level_counts is None else level_counts > 0
         monotonic = settings._monotonic_directions(is_categorical, targets.shape[1], n_slots)
+        self._unit = _unit_of(max(float(targets.max()), -float(targets.min())))
+        is_squared = self.criterion == records.SQUARED_ERROR
+        self._impurity_unit = min(self._unit * self._unit, 1e308) if is_squared else self._unit
         self.problem = records.Problem(
-            np.array(targets, float, order="C"), is_categorical, monotonic
+            np.divide(targets, self._unit, order="C"), is_categorical, monotonic
         )
         self.is_constrained = bool(monotonic.any())
         self.ranks, self.sparse_ranks = rank_columns(X, n_jobs)
+        self._n_present = n_present
         self._all_features = np.arange(n_features)
         self._threads = threading.local()
 
@@ -154,6 +171,8 @@ class Builder:
             self._threads.workspace = _Workspace(self)
         work = self._threads.workspace
         total_weight = weights.sum()
+        if (weight_unit := _unit_of(total_weight)) != 1:
+            weights, total_weight = weights / weight_unit, total_weight / weight_unit
         self._plant(
             work, weights, total_weight, self._all_features if features is None else features
         )
@@ -166,7 +185,7 @@ class Builder:
                 work.tree = work.tree._replace(levels=np.tile(work.tree.levels, 2))
         if self.settings.ccp_alpha > 0:
             n_nodes = work.state["n_nodes"][0]
-            alpha = self.settings.ccp_alpha * total_weight * self.problem.targets.shape[1]
+            alpha = self._as_cost(self.settings.ccp_alpha, total_weight)
             reached = work.order[: breadth_first(work.tree.left, work.order)]
             left, costs = np.zeros(n_nodes, np.int32), np.zeros(n_nodes)
             left[reached], costs[reached] = (
@@ -175,7 +194,17 @@ class Builder:
             )
             prune(left, costs, alpha)
             work.tree.left[:n_nodes] = left
-        return self._harvest(work, weights)
+        part = self._harvest(work, weights)
+        if self._unit != 1 or weight_unit != 1:
+            units = {"weights": weight_unit, "values": self._unit, "impurity": self._impurity_unit}
+            for name, array in part.items():
+                if (kind := name.partition("_")[2]) in units:
+                    array *= units[kind]
+        return part
+
+    def _as_cost(self, impurity: float, total_weight: float) -> float:
+        scaled = impurity / max(self._impurity_unit, 1e-308)
+        return scaled * total_weight * self.problem.targets.shape[1]
 
     def _plant(
         self, work: _Workspace, weights: np.ndarray, total_weight: float, features: np.ndarray
@@ -185,7 +214,7 @@ class Builder:
         n_rows = len(rows)
         tree.rows[:n_rows], tree.features[: len(features)], tree.pending[0] = rows, features, 0
         tree.nodes[0] = (0, n_rows, *[0] * 10, -np.inf, np.inf, 0)
-        min_rows_leaf = _row_count(settings.min_samples_leaf, n_rows)
+        min_rows_leaf = _row_count(settings.min_samples_leaf, self._n_present)
         work.state[0] = (
             self.criterion,
             settings.splitter == "random",
@@ -193,10 +222,10 @@ class Builder:
             min(settings.max_depth or n_rows, n_rows),
             min(features_per_split(settings.max_features, len(features)), len(features)),
             min(settings.max_leaf_nodes or 0, n_rows + 1),
-            max(_row_count(settings.min_samples_split, n_rows), 2 * min_rows_leaf),
+            max(_row_count(settings.min_samples_split, self._n_present), 2 * min_rows_leaf),
             min_rows_leaf,
             settings.min_weight_fraction_leaf * total_weight,
-            settings.min_impurity_decrease * total_weight * self.problem.targets.shape[1],
+            self._as_cost(settings.min_impurity_decrease, total_weight),
             len(features),
             *(1, 1, 0, 0),  # one node, which is pending
         )

@@ -1,6 +1,7 @@
 """Decision trees."""
 
 import copy
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from briskit._runtime.random import random_streams
 from briskit._runtime.state import expect
 from briskit.tree import _records as records
 from briskit.tree._base import GROWTH_RULES, TreeClassifier, TreeModel, TreeRegressor
-from briskit.tree._builder import Builder, features_per_split
+from briskit.tree._builder import Builder, features_per_split, stream_of
 from briskit.tree._features import monotonic_directions
 from briskit.tree._layout import Trees
 from briskit.tree._pruning import pruning_path
@@ -37,15 +38,20 @@ class DecisionTree(TreeModel):
             weights = check_weights(sample_weight, X.shape[0])
             targets = self._read_targets(y, weights)
             weights = self._class_weighted(getattr(self, "class_weight", None), targets, weights)
-            builder = self._builder(X, targets)
-            stream = random_streams(self.random_state, 1)[0]
+            builder = self._builder(X, targets, weights)
+            seed = self.random_state
+            stream = stream_of(seed) if isinstance(seed, Integral) else random_streams(seed, 1)[0]
             self._adopt(builder.assemble([builder.grow(weights, stream)]))
         return self
 
-    def _builder(self, X: Any, targets: np.ndarray, n_jobs: int | None = None) -> Builder:
+    def _builder(
+        self, X: Any, targets: np.ndarray, weights: np.ndarray, n_jobs: int | None = None
+    ) -> Builder:
         """A builder for the data that this tree has read."""
         n_slots = int(self._slot_counts().sum())
-        return Builder(self, X, self._level_counts(), targets, n_slots, n_jobs)
+        return Builder(
+            self, X, self._level_counts(), targets, n_slots, int(np.count_nonzero(weights)), n_jobs
+        )
 
     def _adopt(self, trees: Trees) -> None:
         self.max_features_ = features_per_split(self.max_features, trees.n_features)
@@ -72,8 +78,6 @@ class DecisionTree(TreeModel):
                 raise ValueError(
                     "Monotonicity constraints are not supported with multiclass classification"
                 )
-            if self.criterion == "absolute_error":
-                raise ValueError("monotonic_cst is not supported with criterion='absolute_error'.")
         directions = monotonic_directions(self.monotonic_cst, is_categorical, names)
         return np.zeros_like(directions) if is_classifier(self) and n_slots == 1 else directions
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from briskit._engines.cells import bits_float, float_bits
 from briskit._runtime.compile import inlined
 from briskit.tree._buckets import NO_ENTRY, add_entry
 from briskit.tree._records import ENTROPY, ERROR, GINI, POISSON, SQUARED_ERROR
@@ -53,13 +54,13 @@ def describe_classes(
     n_slots = 0
     for output in range(targets.shape[1]):
         for i in range(len(rows)):
-            label = np.uint32(targets[rows[i], output])
+            label = np.uint64(int(targets[rows[i], output]))
             if local_slots[label] < 0:
                 local_slots[label], present[n_slots], total[2 + n_slots] = n_slots, label, 0.0
                 n_slots += 1
             weight, own = weights[rows[i]], np.uint32(local_slots[label])
             entries[i, 0], entries[i, 1] = 1.0, weight
-            entries[i, 2 + 2 * output], entries[i, 3 + 2 * output] = weight, own
+            entries[i, 2 + 2 * output], entries[i, 3 + 2 * output] = weight, bits_float(own)
             total[2 + own] += weight
         slot_ends[output] = n_slots
     total[0], total[1] = len(rows), 0.0
@@ -79,8 +80,8 @@ def as_one_slot(entries: np.ndarray, n: int, total: np.ndarray) -> None:
     """Restate two classes as a centred real target: Gini impurity is twice its variance."""
     share = total[3] / total[1]
     for i in range(n):
-        entries[i, 2] *= (entries[i, 3] - share) * math.sqrt(2)
-        entries[i, 3] = 0.0
+        entries[i, 2] *= (float_bits(entries[i, 3]) - share) * math.sqrt(2)
+        entries[i, 3] = bits_float(0)
     total[2] = 0.0
 
 
@@ -105,7 +106,7 @@ def describe_values(
         for i in range(len(rows)):
             own, offset = weights[rows[i]], targets[rows[i], output] - origin
             entries[i, 0], entries[i, 1] = 1.0, own
-            entries[i, field], entries[i, field + 1] = offset, output
+            entries[i, field], entries[i, field + 1] = offset, bits_float(output)
             weight += own
             amount += own * offset
         shift = amount / weight
@@ -135,6 +136,16 @@ def may_cut(state: Any, count: float, weight: float, total: np.ndarray) -> bool:
         & (total[1] - weight >= state.min_weight_leaf)
         & (total[1] > weight)
     )
+
+
+@inlined
+def keeps_order(node: Any, direction: int, left: float, right: float) -> bool:
+    """Whether the two sides' values meet a monotonic constraint; if so, note their middle."""
+    low, high = (left, right) if direction > 0 else (right, left)
+    if direction != 0 and not node.lower <= low <= high <= node.upper:
+        return False
+    node.middle = left / 2 + right / 2
+    return True
 
 
 @inlined
@@ -197,8 +208,8 @@ def scan_slots(
         left, right = side[1], total[1] - side[1]
         if is_quadratic(criterion):
             gain = 0.0
-            for field in range(2, width):
-                excess = side[field] * total[1] - total[field] * left
+            for slot in range(width - 2):
+                excess = side[slot + 2] * total[1] - total[slot + 2] * left
                 gain += excess * excess
             gain /= left * right * total[1]
         else:
@@ -210,9 +221,7 @@ def scan_slots(
         if state.is_constrained:
             a = centre + side[2 + value_slot] / left
             b = centre + (total[2 + value_slot] - side[2 + value_slot]) / right
-            inside = (node.lower <= a) & (a <= node.upper) & (node.lower <= b) & (b <= node.upper)
-            if direction != 0 and (direction * (b - a) < 0 or not inside):
+            if not keeps_order(node, direction, a, b):
                 continue
-            node.middle = a / 2 + b / 2
         cut, bar = place, gain + slack
     return cut, bar

@@ -169,9 +169,9 @@ def plot_tree(
     ax: Any = None,
     fontsize: float | None = None,
 ) -> list[Any]:
-    """Draw a fitted tree with Matplotlib, and return the boxes, parents first.
+    """Draw a fitted tree with Matplotlib, and return its annotations, parents first.
 
-    Rows that pass a box's test go left.
+    Rows that pass a box's test go left, as the root's two labels say.
 
     Parameters
     ----------
@@ -243,8 +243,17 @@ def plot_tree(
         frame = {"boxstyle": "round" if rounded else "square", "ec": "0.3"}
         frame["fc"] = "0.9" if is_cut else colours[node]
         text = "(...)" if is_cut else describe(node)
-        options = {"ha": "center", "va": "center", "fontsize": fontsize or 10, "parse_math": False}
+        options: Any = {
+            "ha": "center",
+            "va": "center",
+            "fontsize": fontsize or 10,
+            "parse_math": False,
+        }
         boxes.append(ax.annotate(text, place, bbox=frame, zorder=3, **options))
+        if place[1] == 1:
+            is_left, middle = node == tree.children_left[0], np.add(place, places[0]) / 2
+            options |= {"ha": "right" if is_left else "left", "va": "bottom"}
+            boxes.append(ax.annotate("True  " if is_left else "  False", middle, **options))
         for child in () if is_cut else wording.children(node):
             edges += [place, places[child], (np.nan, np.nan)]
     ax.plot(*np.reshape(edges, (-1, 2)).T, color="0.3", linewidth=1)

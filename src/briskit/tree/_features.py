@@ -62,7 +62,8 @@ def categorical_mask(choice: Any, X: Any) -> np.ndarray | None:
         given = np.isin(np.arange(n_features), given)
     if given.dtype.kind != "b":
         raise ValueError(
-            f"categorical_features must be an array-like of bool, int or str, got: {given.dtype}."
+            f"categorical_features must be an array-like of bool, int or str, "
+            f"got: {given.dtype.name}."
         )
     if given.shape != (n_features,):
         raise ValueError(
@@ -213,9 +214,10 @@ def monotonic_directions(constraints: Any, is_categorical: np.ndarray, names: An
                 "The model was not fitted on data with feature names. "
                 "Pass monotonic_cst as an integer array instead."
             )
-        if unknown := sorted(set(constraints) - set(names)):
+        if unknown := sorted(set(constraints) - set(names), key=str):
+            shown = unknown[:5] + ["..."] * (len(unknown) > 5)
             raise ValueError(
-                f"monotonic_cst contains {len(unknown)} unexpected feature names: {unknown}."
+                f"monotonic_cst contains {len(unknown)} unexpected feature names: {shown}."
             )
         constraints = [constraints.get(name, 0) for name in names]
     directions = np.asarray(constraints)

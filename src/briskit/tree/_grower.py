@@ -82,6 +82,7 @@ def grow(
             centre = 0.0 if state.criterion == POISSON else values[0]
         if medians is not None:
             node.cost = describe_medians(targets, rows, entries, medians, values)
+            centre = values[0]
         node.weight = total[1]
         values[0] = node.lower if values[0] < node.lower else values[0]
         values[0] = node.upper if values[0] > node.upper else values[0]

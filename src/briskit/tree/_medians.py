@@ -11,7 +11,7 @@ import numpy as np
 from briskit._engines.ordering import sort_by
 from briskit._runtime.compile import inlined
 from briskit.tree._buckets import NO_ENTRY
-from briskit.tree._criteria import may_cut
+from briskit.tree._criteria import keeps_order, may_cut
 
 
 class MedianScratch(NamedTuple):
@@ -24,6 +24,7 @@ class MedianScratch(NamedTuple):
     following: np.ndarray
     preceding: np.ndarray
     costs: np.ndarray  # of each cut
+    middles: np.ndarray  # (2, n) the medians right and left of each cut
 
 
 @inlined
@@ -73,6 +74,8 @@ def _add_side_costs(
         i = heads[order[n_buckets - 1 - step if flip else step]]
         while i != NO_ENTRY:
             at = scratch.positions[output, i]
+            if preceding[at] == 0 and following[at] > n:  # only empty buckets remain
+                return
             weight -= weights[at]
             amount -= weights[at] * values[at]
             if at == median and following[at] > n:
@@ -95,7 +98,14 @@ def _add_side_costs(
             amount_below += weights[median] * values[median]
             median = following[median]
         cost = amount - 2 * amount_below - values[median] * (weight - 2 * weight_below)
-        scratch.costs[n_buckets - 2 - step if flip else step] += cost
+        cut = n_buckets - 2 - step if flip else step
+        scratch.costs[cut] += cost
+        other = median  # where the weight divides evenly, the median lies between two rows
+        if 2 * (weight_below + weights[median]) <= weight * (1 + 1e-14) and following[median] <= n:
+            other = following[median]
+        elif 2 * weight_below >= weight * (1 - 1e-14) and preceding[median] > 0:
+            other = preceding[median]
+        scratch.middles[flip, cut] = values[median] / 2 + values[other] / 2
 
 
 @inlined
@@ -105,13 +115,14 @@ def scan_medians(
     histogram: Any,
     order: np.ndarray,
     n_buckets: int,
-    total: np.ndarray,
-    scratch: Any,
+    sums: Any,
+    constraint: Any,
     bar: float,
     slack: float,
 ) -> tuple[int, float]:
     """A scan, as in `_criteria`, for the sum of absolute deviations from each side's median."""
     _, _, heads, links, entries = histogram
+    (total, scratch), (direction, _, centre) = sums, constraint
     for place in range(n_buckets):
         scratch.costs[place] = 0.0
     for side in range(2 * len(scratch.values)):
@@ -127,5 +138,7 @@ def scan_medians(
             i = links[i]
         gain = node.cost - scratch.costs[place]
         if gain > bar and not is_empty and may_cut(state, count, weight, total):
-            cut, bar = place, gain + slack
+            left, right = centre + scratch.middles[1, place], centre + scratch.middles[0, place]
+            if keeps_order(node, direction, left, right):
+                cut, bar = place, gain + slack
     return cut, bar

@@ -34,7 +34,7 @@ class Predictor:
         if max(len(feature), len(values)) >= 2**32:
             raise ValueError("These trees have over four billion nodes or leaf values.")
         is_used = np.zeros(trees.n_features + 1, bool)
-        is_used[feature] = is_used[0] = True  # leaves read the first line of keys
+        is_used[feature] = True
         self.n_trees, self.n_slots = len(trees), n_slots or trees.n_slots
         self._n_features = trees.n_features
         self._used = np.flatnonzero(is_used[:-1])
@@ -48,6 +48,7 @@ class Predictor:
         self._packed = Packed(
             roots=starts_of(trees.node_counts),
             nodes=np.empty(len(feature), PACKED_NODE),
+            line_width=(2 * len(self._used) + 1).bit_length(),
             table=np.zeros(counts.sum() + 4 * n_categorical, np.int64),
             entry_starts=np.empty(len(feature) + 1, np.uint32),
             slots=slots.astype(np.uint32),
@@ -63,7 +64,7 @@ class Predictor:
         pack(stored, self._places, self._levels, self._packed)
         # Large trees are read from memory once a block, so their blocks are longer.
         longest = 4096 if len(feature) > 200 * len(trees) else 512
-        self._block_rows = int(np.clip(_BLOCK_KEYS // len(self._used), 32, longest))
+        self._block_rows = int(np.clip(_BLOCK_KEYS // (len(self._used) + 1), 32, longest))
 
     def sums(
         self,
@@ -111,7 +112,7 @@ class Predictor:
         size = min(self._block_rows, stop - first, max(32, _ROUTES_PER_CALL // (len(trees) + 1)))
         is_dense = isinstance(X, np.ndarray)
         shape = (
-            2 * len(self._used),
+            2 * len(self._used) + 2,
             size + 8 * (size > 32),
         )  # the slack spreads lines over the cache
         keys = np.empty(shape, np.int64) if is_dense else np.zeros(shape, np.int64)

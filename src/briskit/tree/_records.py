@@ -87,7 +87,8 @@ class Scratch(NamedTuple):
     """Working memory for the search at one node.
 
     An *entry* is what a row adds to a side of a split: count, weight, then (amount, slot) for
-    each output. A *cell* is a sum of entries: count, weight, then an amount for each slot.
+    each output, the slot as the bits of an integer.
+    A *cell* is a sum of entries: count, weight, then an amount for each slot.
     """
 
     entries: np.ndarray

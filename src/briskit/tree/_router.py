@@ -11,24 +11,28 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from briskit._engines.cells import order_key
+from briskit._engines.cells import bits_float, float_bits, order_key
 from briskit._runtime.compile import inlined, kernel
+from briskit._runtime.vector import prefetch
 
 # `line` is a line of keys, with the kind of split in its top bits. `test` is, by kind: the
 # threshold's key; a mask of the levels that go right; where a bit set of those starts in `table`;
 # or where a short list starts there, after its length and the side of all other levels.
+# A leaf is its own left child, and reads line 0, whose keys are the lowest. If it has one entry,
+# `test` is the value's bits, and 1 + the slot lies in `line` above the bits that number lines.
 PACKED_NODE = np.dtype([("test", "i8"), ("left", "u4"), ("line", "u4")])
 NUMERIC, MASK, BIT_SET, LIST = range(4)
 _KIND_SHIFT = 30
-_LINE_BITS = 2**_KIND_SHIFT - 1
 _LOWEST, _HIGHEST = -(2**63), 2**63 - 1
 _MASK_LEVELS = 63
 _SWEPT_WHOLE, _SWEPT_TOP, _SWEPT_ROWS = 160, 31, 24  # nodes, nodes, rows
+_CACHED_NODES = 2**15
 
 
 class Packed(NamedTuple):
     roots: np.ndarray  # (n_trees + 1,)
-    nodes: np.ndarray  # a leaf is its own left child, and sends every row left
+    nodes: np.ndarray
+    line_width: int  # how many bits number the lines
     table: np.ndarray
     entry_starts: np.ndarray  # (n_nodes + 1,) a node's entries in the next two
     slots: np.ndarray
@@ -50,7 +54,9 @@ def pack(stored: Any, places: np.ndarray, levels: np.ndarray, packed: Any) -> No
             node = packed.nodes[index]
             packed.entry_starts[index] = n_entries
             if feature[index] < 0:
-                node.test, node.left, node.line = _HIGHEST, index, 0
+                slot = (packed.slots[n_entries] + 1) << packed.line_width
+                node.test, node.left = float_bits(packed.values[n_entries]), index
+                node.line = slot if leaf_sizes[leaf] == 1 and slot >> _KIND_SHIFT == 0 else 0
                 n_entries += leaf_sizes[leaf]
                 leaf += 1
                 continue
@@ -75,7 +81,7 @@ def pack(stored: Any, places: np.ndarray, levels: np.ndarray, packed: Any) -> No
                     node.test = n_words
                     n_words += size
                 others = 0
-            node.left, node.line = child, (kind << _KIND_SHIFT) | (2 * place + others)
+            node.left, node.line = child, (kind << _KIND_SHIFT) | (2 * place + 2 + others)
             child += 2
             split += 1
     packed.entry_starts[len(feature)] = n_entries
@@ -90,7 +96,7 @@ def load_dense(
     for place in range(len(used)):
         column, line, n_levels = (
             X[start : start + n_rows, used[place]],
-            keys[2 * place],
+            keys[2 * place + 2],
             levels[place],
         )
         if n_levels == 0:
@@ -104,8 +110,8 @@ def load_dense(
                 line[i] = 1 << level if n_levels <= _MASK_LEVELS else level
     for place in range(len(used) if has_nan else 0):
         for i in range(n_rows):
-            key = keys[2 * place, i]
-            keys[2 * place + 1, i] = _HIGHEST if key == _LOWEST else key
+            key = keys[2 * place + 2, i]
+            keys[2 * place + 3, i] = _HIGHEST if key == _LOWEST else key
     return has_nan
 
 
@@ -118,7 +124,9 @@ def load_sparse(
     for i in range(n_rows):
         for at in range(indptr[start + i], indptr[start + i + 1]):
             if places[indices[at]] >= 0:
-                keys[2 * places[indices[at]], i] = 0 if erase else order_key(np.float64(data[at]))
+                keys[2 * places[indices[at]] + 2, i] = (
+                    0 if erase else order_key(np.float64(data[at]))
+                )
 
 
 @inlined
@@ -204,12 +212,13 @@ def route(
     that is empty; or else, if `leaves` is not empty, the leaves' numbers are written to it.
     """
     roots, nodes, entry_starts = packed.roots, packed.nodes, packed.entry_starts
-    line_bits = _LINE_BITS if has_nan else _LINE_BITS - 1
+    line_bits = (1 << packed.line_width) - (1 if has_nan else 2)
     shift = 0
     while 1 << shift < n_rows:
         shift += 1
     group = len(at) >> shift  # the fewer the rows, the more trees walk at once
-    one_entry_each = 2 * len(packed.values) == len(nodes) + len(roots) - 1
+    for i in range(n_rows):
+        keys[0, i] = _LOWEST
     for lead in range(first, stop, group):
         n_trees = group if lead + group < stop else stop - lead
         count = 0
@@ -224,6 +233,9 @@ def route(
                     line = keys[nodes[index].line & line_bits]
                     _sweep(index, nodes[index], packed.table, line, own)
             if n_swept < size:
+                if size < 16 * n_rows and size < _CACHED_NODES:  # read in order, it comes faster
+                    for index in range(root, root + size, 4):
+                        prefetch(nodes, index)
                 for i in range(n_rows):
                     active[np.uint64(count + i)] = (member << shift) + i
                 count += n_rows
@@ -236,15 +248,16 @@ def route(
             if len(leaves):
                 for i in range(n_rows):
                     leaves[start + i, tree - first] = own[i] - roots[tree]
-            elif one_entry_each and not len(counted):
-                for i in range(n_rows):
-                    entry = entry_starts[np.uint64(own[i])]
-                    sums[np.uint64(start + i), packed.slots[entry]] += packed.values[entry]
-            else:
-                for i in range(n_rows):
-                    if len(counted) and not counted[tree - first, start + i]:
-                        continue
-                    entry, end = np.uint64(entry_starts[own[i]]), entry_starts[own[i] + 1]
-                    while entry < end:
-                        sums[np.uint64(start + i), packed.slots[entry]] += packed.values[entry]
-                        entry += np.uint64(1)
+                continue
+            for i in range(n_rows):
+                leaf, row = np.uint64(own[i]), np.uint64(start + i)
+                if len(counted) and not counted[tree - first, row]:
+                    continue
+                slot = nodes[leaf].line >> packed.line_width
+                if slot:
+                    sums[row, np.uint64(slot - 1)] += bits_float(nodes[leaf].test)
+                    continue
+                entry, end = entry_starts[leaf], entry_starts[own[i] + 1]
+                while entry < end:
+                    sums[row, packed.slots[entry]] += packed.values[entry]
+                    entry += 1

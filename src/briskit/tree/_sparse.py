@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from briskit._engines.cells import bits_float
 from briskit._engines.ranks import SparseRanks
 from briskit._runtime.compile import inlined
 from briskit.tree._buckets import add_entry
@@ -78,5 +79,5 @@ def pool_zeros(
         keys[i] = sparse.ranks.zero_codes[feature]
         for field in range(entries.shape[1]):
             pooled[i, field] = total[field] - stored[field] if slot == 0 and field < 2 else 0.0
-        pooled[i, 2], pooled[i, 3] = total[2 + slot] - stored[2 + slot], slot
+        pooled[i, 2], pooled[i, 3] = total[2 + slot] - stored[2 + slot], bits_float(slot)
     return count + n_slots

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from briskit._engines.cells import float_bits, key_range
 from briskit._engines.ordering import sort_by
 from briskit._runtime.compile import inlined
 from briskit._runtime.random import random_below, random_uniform
 from briskit.tree._buckets import bucket_few, bucket_many, fill_cells, gather, link_entries
 from briskit.tree._criteria import is_quadratic, scan_one_slot, scan_slots
 from briskit.tree._medians import scan_medians
-from briskit.tree._records import HEAVIER, LEFT, RIGHT
+from briskit.tree._records import HEAVIER, LEFT, POISSON, RIGHT
 from briskit.tree._sparse import find_stored, pool_zeros, spread_keys
 
 _SLACK = 1e-12  # gains that differ by less than this share of the node's cost are equal
@@ -25,7 +26,7 @@ _MAX_CATEGORY_ORDERS = 8
 @inlined
 def _order_categories(
     entries: np.ndarray,
-    buckets: np.ndarray,
+    buckets: Any,
     n: int,
     n_buckets: int,
     slot: int,
@@ -40,10 +41,11 @@ def _order_categories(
     for bucket in range(n_buckets):
         means[0, bucket] = means[1, bucket] = 0.0
     for i in range(n):
-        means[1, buckets[i]] += entries[i, 1]
+        bucket = buckets[0][i] - buckets[1]
+        means[1, bucket] += entries[i, 1]
         field = 2
         while field < entries.shape[1]:
-            means[0, buckets[i]] += entries[i, field] * (entries[i, field + 1] == slot)
+            means[0, bucket] += entries[i, field] * (float_bits(entries[i, field + 1]) == slot)
             field += 2
     n_used = 0
     for bucket in range(n_buckets):
@@ -105,6 +107,8 @@ def find_split(
     total, buckets, bucket_keys = scratch.total, scratch.buckets, scratch.bucket_keys
     is_usual = n_slots == 1 and is_quadratic(state.criterion) and not state.is_constrained
     slack, bar = _SLACK * node.cost, -node.cost
+    if state.criterion == POISSON:  # its sums are not centred, so they round more
+        slack += _SLACK / 10 * total[2]
     best_cut, best_keys, n_tried, n_seen = -1, 0, 0, np.int64(node.n_constant)
     node.feature = -1
 
@@ -125,9 +129,10 @@ def find_split(
         keys, entries, n = scratch.keys[1 - best_keys], scratch.entries, len(rows)
         missing_key = ranks.starts[feature + 1] - ranks.starts[feature]
         if sparse is not None:
-            low = high = 0
             count = find_stored(sparse, feature, rows)
-            if count > 0:
+            if count == 0:
+                n, keys[0] = 1, 0
+            else:
                 if medians is None:
                     n = pool_zeros(
                         sparse, feature, count, n_slots, entries, total, scratch.side, keys
@@ -135,13 +140,13 @@ def find_split(
                     entries = sparse.entries
                 else:
                     spread_keys(sparse, feature, count, n, keys)
-                low, high = gather(keys, scratch.ascending[:n], keys)
         elif missing_key < 2**8:
-            low, high = gather(ranks.codes8[ranks.place[feature]], rows, keys)
+            gather(ranks.codes8[ranks.place[feature]], rows, keys)
         elif missing_key < 2**16:
-            low, high = gather(ranks.codes16[ranks.place[feature]], rows, keys)
+            gather(ranks.codes16[ranks.place[feature]], rows, keys)
         else:
-            low, high = gather(ranks.codes32[ranks.place[feature]], rows, keys)
+            gather(ranks.codes32[ranks.place[feature]], rows, keys)
+        low, high = key_range(keys, 0, n)
         if low == high:
             features[n_seen - 1], features[node.n_constant] = features[node.n_constant], feature
             node.n_constant += 1
@@ -152,14 +157,14 @@ def find_split(
         is_random = state.random_splits and not is_categorical
         is_direct = high - low < 2 * n + 8
         cut_key, threshold, side = -1, math.nan, HEAVIER
+        placed = buckets, np.int64(0)
         if is_random:
             values = ranks.values[ranks.starts[feature] : ranks.starts[feature + 1]]
             cut_key, threshold, side = _cut_at_random(keys, n, low, values, buckets, stream)
             n_buckets = 2
         elif is_direct:
             n_buckets = high - low + 1
-            for i in range(n):
-                buckets[i] = keys[i] - low
+            placed = keys, low
         elif n <= 64:
             n_buckets = bucket_few(keys, n, buckets, bucket_keys)
         else:
@@ -170,9 +175,9 @@ def find_split(
         if medians is not None:
             is_linked = True
         if is_linked:
-            link_entries(buckets, n, n_buckets, scratch.heads, scratch.links)
+            link_entries(placed, n, n_buckets, scratch.heads, scratch.links)
         else:
-            fill_cells(entries, buckets, n, n_buckets, n_slots, scratch.cells)
+            fill_cells(entries, placed, n, n_buckets, n_slots, scratch.cells)
         histogram = is_linked, scratch.cells, scratch.heads, scratch.links, entries
 
         n_orders = 2 if high == missing_key and not is_random else 1
@@ -191,9 +196,7 @@ def find_split(
                             scratch.cells[4 * bucket + 2] / scratch.cells[4 * bucket + 1]
                         )
                 else:
-                    n_used = _order_categories(
-                        entries, buckets, n, n_buckets, attempt, means, order
-                    )
+                    n_used = _order_categories(entries, placed, n, n_buckets, attempt, means, order)
                 for place in range(n_used if state.random_splits else 0):
                     means[0, order[place]] = random_uniform(stream)
                 sort_by(means[0], order, n_used)
@@ -203,15 +206,15 @@ def find_split(
                 for place in range(n_buckets):
                     order[place] = place - 1 if place else n_buckets - 1
 
+            constraint = problem.monotonic[feature], value[0], value[1]
             if medians is not None:
                 cut, bar = scan_medians(
-                    state, node, histogram, order, n_used, total, medians, bar, slack
+                    state, node, histogram, order, n_used, (total, medians), constraint, bar, slack
                 )
             elif is_usual:
                 cut, bar = scan_one_slot(state, scratch.cells, order, n_used, total, bar, slack)
             else:
                 sums = total, scratch.side, scratch.slot_ends
-                constraint = problem.monotonic[feature], value[0], value[1]
                 cut, bar = scan_slots(
                     state, node, histogram, order, n_used, sums, constraint, bar, slack
                 )

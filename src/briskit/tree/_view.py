@@ -5,10 +5,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from scipy.special import xlogy
+from sklearn.utils import check_array
 
 from briskit._runtime.compile import kernel
+from briskit._runtime.inputs import canonical_sparse
 from briskit.tree import _records as records
 from briskit.tree._layout import Trees
+from briskit.tree._predictor import Predictor
 
 LEAF, UNDEFINED = -1, -2
 
@@ -50,7 +53,7 @@ class TreeView:
     """
 
     def __init__(self, trees: Trees, criterion: int, n_classes: np.ndarray) -> None:
-        is_split = trees.feature >= 0
+        self._trees, is_split = trees, trees.feature >= 0
         self.node_count = self.capacity = len(is_split)
         self.n_leaves, self.n_features = len(is_split) // 2 + 1, trees.n_features
         self.n_classes, self.n_outputs = n_classes, len(n_classes)
@@ -118,6 +121,17 @@ class TreeView:
         )
         totals = np.bincount(self.feature[splits], np.maximum(gains, 0), self.n_features)
         return totals / (totals.sum() if normalize and totals.any() else 1.0)
+
+    def apply(self, X: Any) -> np.ndarray:
+        """The leaf of each row of a numeric matrix, in which categories are their positions."""
+        X = check_array(X, accept_sparse="csr", dtype=np.float64, ensure_all_finite="allow-nan")
+        if sp.issparse(X):
+            X = X.toarray() if self.categories else canonical_sparse(X)
+        return Predictor(self._trees).leaves(X)[:, 0]
+
+    def decision_path(self, X: Any) -> Any:
+        """`paths_to` the leaves that `apply` finds."""
+        return self.paths_to(self.apply(X))
 
     def paths_to(self, leaves: np.ndarray) -> Any:
         """A CSR matrix that marks, for each of the given nodes, the nodes from the root to it."""

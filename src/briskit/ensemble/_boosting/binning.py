@@ -1,7 +1,8 @@
 """Columns as bytes: each value's bin, with missing values in a bin after the last."""
 
 import math
-from typing import NamedTuple
+from collections import deque
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,16 +10,26 @@ from briskit._engines.ranks import column_blocks, count_below, midpoint, starts_
 from briskit._runtime.compile import kernel
 from briskit._runtime.threads import map_chunks, parallel_map
 
-GROUP_WIDTH = 16  # the most columns whose histograms are filled in one pass over the rows
+GROUP_WIDTH = 16  # the most bundles whose histograms are filled in one pass over the rows
+_ROWS_PER_CODE = 50
 _SAMPLE = 200_000  # rows that place the bins
 _MAX_COLUMNS_PER_FEATURE = 32
+
+
+class Bundles(NamedTuple):
+    """Columns of few bins packed as the digits of one byte, which one histogram update serves."""
+
+    codes: np.ndarray  # (n_groups, n_training_rows, width): bundle b is in group b // width
+    sizes: np.ndarray  # the number of codes of each bundle
+    starts: np.ndarray  # where each bundle's columns lie in `digits`
+    digits: np.ndarray  # (n_columns, 3): column, place value and radix; leading digits first
 
 
 class Bins(NamedTuple):
     """A feature is one column, except that a categorical one of many levels spans several."""
 
     by_column: np.ndarray  # (n_columns, n_rows), for dividing rows
-    by_group: np.ndarray  # (n_groups, n_rows, width), for filling histograms
+    bundles: Bundles  # for filling histograms
     feature: np.ndarray
     is_categorical: np.ndarray
     starts: np.ndarray  # where each column's bins lie, end to end; its last is the missing bin
@@ -77,14 +88,38 @@ def _place_edges(
 
 
 @kernel
-def _interleave(by_column: np.ndarray, start: int, stop: int, by_group: np.ndarray) -> None:
-    width = by_group.shape[2]
+def _pack(by_column: np.ndarray, start: int, stop: int, bundles: Any) -> None:
+    width = bundles.codes.shape[2]
     for first in range(start, stop, 1024):
-        for column in range(len(by_column)):
-            source = by_column[column, first : first + 1024 if first + 1024 < stop else stop]
-            target = by_group[column // width, first:, column % width]
-            for i in range(len(source)):
-                target[i] = source[i]
+        end = first + 1024 if first + 1024 < stop else stop
+        for bundle in range(len(bundles.sizes)):
+            target = bundles.codes[bundle // width, first:end, bundle % width]
+            for at in range(bundles.starts[bundle], bundles.starts[bundle + 1]):
+                source, place = by_column[bundles.digits[at, 0], first:end], bundles.digits[at, 1]
+                for i in range(len(source)):
+                    target[i] += source[i] * place
+
+
+def _bundle(by_column: np.ndarray, n_rows: int) -> Bundles:
+    """Pack the first rows, each bundle taking the largest column left and then the smallest."""
+    radices = by_column[:, :n_rows].max(axis=1).astype(np.int64) + 1
+    largest = min(256, n_rows // _ROWS_PER_CODE)  # a larger histogram takes longer to unpack
+    waiting, digits, sizes, starts = deque(np.argsort(radices).tolist()), [], [], [0]
+    while waiting:
+        column, size = waiting.pop(), 1
+        while True:
+            digits.insert(starts[-1], (column, size, radices[column]))
+            size *= radices[column]
+            if not waiting or size * radices[waiting[0]] > largest:
+                break
+            column = waiting.popleft()
+        sizes.append(size)
+        starts.append(len(digits))
+    n_groups = -(-len(sizes) // GROUP_WIDTH)
+    codes = np.zeros((n_groups, n_rows, -(-len(sizes) // n_groups)), np.uint8)
+    bundles = Bundles(codes, np.array(sizes), np.array(starts), np.array(digits))
+    map_chunks(lambda start, stop: _pack(by_column, start, stop, bundles), n_rows, len(digits))
+    return bundles
 
 
 class _Binner:
@@ -165,7 +200,5 @@ def bin_tables(
         row[: len(own)] = own
     by_column, feature = np.array(codes), np.array(features, np.int64)
     starts = starts_of([len(own) + 1 for own in own_labels])
-    n_groups = -(-len(columns) // GROUP_WIDTH)
-    by_group = np.empty((n_groups, n_rows, -(-len(columns) // n_groups)), np.uint8)
-    map_chunks(lambda a, b: _interleave(by_column, a, b, by_group), n_rows, len(columns))
-    return Bins(by_column, by_group, feature, levels[feature] > 0, starts, labels)
+    bundles = _bundle(by_column, len(weights))
+    return Bins(by_column, bundles, feature, levels[feature] > 0, starts, labels)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from briskit._engines.ranks import starts_of
 from briskit._runtime.crew import new_board, run_crew
 from briskit._runtime.threads import checkpoint, map_chunks, parallel_map, thread_count
 from briskit.ensemble._boosting import objectives, records
@@ -23,7 +24,7 @@ class _Grower:
 
     def __init__(self, booster: "Booster", n_members: int) -> None:
         bins, objective, settings = booster.bins, booster.objective, booster.settings
-        n_groups, n_rows, width = bins.by_group.shape
+        (n_groups, _, width), n_rows = bins.bundles.codes.shape, len(objective.targets)
         n_columns, n_features = len(bins.feature), booster.rules.interactions.shape[1]
         n_nodes, n_chunks = 2 * settings["max_leaves"] - 1, booster.n_training_chunks
         n_histograms = settings["max_leaves"] + 1 if settings["best_first"] else 66
@@ -37,7 +38,7 @@ class _Grower:
             self.job[name] = value
         shares = np.arange(n_members + 1)
         held_chunks = (len(objective.sums) - n_chunks) * shares // n_members
-        costs = bins.starts + 40 * np.arange(n_columns + 1)
+        costs = starts_of((bins.bundles.sizes + 60) * np.diff(bins.bundles.starts))
         self.tree = records.Tree(
             nodes=np.zeros(n_nodes, records.NODE),
             left=np.zeros(n_nodes, np.int32),
@@ -45,7 +46,7 @@ class _Grower:
             waiting=np.empty(n_nodes, np.int32),
             free=np.empty(n_histograms, np.int32),
             shards=np.column_stack([n_chunks * shares // n_members, n_chunks + held_chunks]),
-            column_shares=np.searchsorted(costs, costs[-1] * shares // n_members),
+            bundle_shares=np.searchsorted(costs, costs[-1] * shares // n_members),
             rows=np.empty((2, n_rows), np.uint32),
             ranges=np.empty((n_members, n_nodes, 2, 2), np.int64),
             totals=np.empty((n_members, 2), np.int64),

@@ -358,8 +358,8 @@ class HistGradientBoostingClassifier(ClassifierMixin, Boosting):
         return self._predict_from(self._scores(X))
 
     def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
-        """The scores after each round, of shape (n_samples, n_trees_per_iteration_)."""
-        yield from self._staged_scores(X)
+        """`decision_function` after each round."""
+        yield from map(self._decisions_from, self._staged_scores(X))
 
     def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
         """`predict_proba` after each round."""

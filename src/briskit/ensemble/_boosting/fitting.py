@@ -294,7 +294,8 @@ class Boosting(TableEstimator):
         if len(scores) <= self.n_iter_no_change:
             return False
         # A regression loss has the units of the target, so for tiny ones `tol` shrinks alike.
-        scale = 1.0 if is_classifier(self) else min(1.0, abs(scores[0]) or 1.0)
+        has_units = not is_classifier(self) and str(self.scoring).startswith(("loss", "neg_"))
+        scale = min(1.0, abs(scores[0])) if has_units else 1.0
         bar = scores[-self.n_iter_no_change - 1] + self.tol * scale
         return not any(score > bar for score in scores[-self.n_iter_no_change :])
 

@@ -36,7 +36,8 @@ def work(
 ) -> None:
     """Do a member's part. The leader goes on from ``job.step``, for a while or until FINISHED."""
     job, spent = jobs[0], 0
-    n_groups, width = bins.by_group.shape[0], bins.by_group.shape[2]
+    bundles = bins.bundles
+    n_groups, _, width = bundles.codes.shape
     while True:
         task = await_task(board, member) if member else take_or_wait(board, job.n_members)
         if task < 0:
@@ -72,12 +73,18 @@ def work(
                 tasks.fill_group(job, group, first_shard, stop_shard, bins, tree, cells)
             if job.step == SEARCH:
                 origin = 0 if job.shares_rows else group * width
-                column = tree.column_shares[task] if job.shares_rows else origin
-                end = tree.column_shares[task + 1] if job.shares_rows else origin + width
-                while column < end and column < len(bins.feature):
-                    at = (column - origin) * STRIDE
-                    tasks.search_column(job, task, column, at, bins, rules.monotonic, tree)
-                    column += 1
+                bundle = tree.bundle_shares[task] if job.shares_rows else origin
+                end = tree.bundle_shares[task + 1] if job.shares_rows else origin + width
+                while bundle < end and bundle < len(bundles.sizes):
+                    at, size = (bundle - origin) * STRIDE, bundles.sizes[bundle]
+                    if job.shares_rows:
+                        tasks.merge_shards(job, task, at, size, tree.filling)
+                    for digit in range(bundles.starts[bundle], bundles.starts[bundle + 1]):
+                        own = tree.filling[task, at:]
+                        tasks.search_column(
+                            job, task, own, bundles.digits[digit], bins, rules.monotonic, tree
+                        )
+                    bundle += 1
         finish(board, task)
 
 

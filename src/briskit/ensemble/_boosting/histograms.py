@@ -14,13 +14,13 @@ from briskit._runtime.random import random_uniform
 from briskit._runtime.vector import prefetch
 from briskit.ensemble._boosting.binning import GROUP_WIDTH
 
-STRIDE = 2 * 260  # between columns; at 4 KiB exactly, their first bins would evict each other
+STRIDE = 2 * 260  # between bundles; at 4 KiB exactly, their first bins would evict each other
 _AHEAD = 24  # rows
 
 
 @intrinsic
 def _add_row(typing: Any, cells: Any, bins: Any, at: Any, width: Any, pairs: Any, row: Any) -> Any:
-    """For j < width, add the row's pair to bin ``bins.flat[at + j]`` of column j in `cells`.
+    """For j < width, add the row's pair to bin ``bins.flat[at + j]`` of bundle j in `cells`.
 
     It jumps into a fully unrolled loop, which is about twice as fast as a short rolled one.
     """
@@ -59,18 +59,18 @@ def _add_row(typing: Any, cells: Any, bins: Any, at: Any, width: Any, pairs: Any
 
 
 @inlined
-def clear(cells: np.ndarray, starts: np.ndarray, first: int, stop: int) -> None:
-    """Zero the bins that columns [first, stop) use."""
-    for column in range(first, stop):
-        for at in range(2 * (starts[column + 1] - starts[column])):
-            cells[np.uint64((column - first) * STRIDE + at)] = 0
+def clear(cells: np.ndarray, sizes: np.ndarray) -> None:
+    """Zero the histograms of bundles of these sizes."""
+    for j in range(len(sizes)):
+        for at in range(2 * sizes[j]):
+            cells[np.uint64(j * STRIDE + at)] = 0
 
 
 @inlined
 def fill(
     cells: np.ndarray, bins: np.ndarray, width: int, pairs: np.ndarray, rows: np.ndarray
 ) -> None:
-    """Add the rows' pairs to the histograms of the first `width` columns of a group."""
+    """Add the rows' pairs to the histograms of the first `width` bundles of a group."""
     step = bins.shape[1]
     n_fetched = len(rows) - _AHEAD if 3 * len(rows) < len(bins) else 0
     for i in range(len(rows)):
@@ -82,13 +82,30 @@ def fill(
 
 
 @inlined
-def accumulate(cells: np.ndarray, histogram: np.ndarray) -> None:
-    """Write the running sums of a column's pairs."""
+def accumulate(cells: np.ndarray, place: int, radix: int, histogram: np.ndarray) -> None:
+    """Write the running sums of the column that is a bundle's leading digit, and fold that away."""
     gradient = hessian = 0
-    for b in range(len(histogram) // 2):
-        gradient += cells[2 * b]
-        hessian += cells[2 * b + 1]
-        histogram[2 * b], histogram[2 * b + 1] = gradient, hessian
+    if place == 1:
+        for b in range(radix):
+            gradient += cells[2 * b]
+            hessian += cells[2 * b + 1]
+            histogram[2 * b], histogram[2 * b + 1] = gradient, hessian
+    else:
+        for b in range(radix):
+            i = 0
+            while i < 2 * place:
+                at = np.uint64(2 * place * b + i)
+                own_gradient, own_hessian = cells[at], cells[at + np.uint64(1)]
+                gradient += own_gradient
+                hessian += own_hessian
+                if b:
+                    cells[i] += own_gradient
+                    cells[i + 1] += own_hessian
+                i += 2
+            histogram[2 * b], histogram[2 * b + 1] = gradient, hessian
+    while 2 * radix < len(histogram):
+        histogram[2 * radix], histogram[2 * radix + 1] = gradient, hessian
+        radix += 1
 
 
 @inlined

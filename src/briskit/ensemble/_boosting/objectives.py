@@ -69,20 +69,19 @@ def _derive_softmax(objective: Any, start: int, stop: int) -> float:
             total[i] = 0.0
     loss = 0.0
     for k in range(len(scores)):
-        own, pairs = scores[k, start:stop], objective.derivatives[k, start:stop].flat
+        own = scores[k, start:stop]
         for i in range(len(own)):
-            pairs[2 * i] = pairs[2 * i + 1] = odds = exp(own[i] - largest[i])
-            total[i] += odds
+            total[i] += exp(own[i] - largest[i])
             loss += weights[i] * (largest[i] - own[i]) * (targets[i] == k)
     for i in range(len(total)):
         loss += weights[i] * log(total[i])
         total[i] = 1 / total[i]
     for k in range(len(scores)):
-        pairs = objective.derivatives[k, start:stop].flat
-        for i in range(len(total)):
-            share = pairs[2 * i] * total[i]
-            pairs[2 * i] = weights[i] * (share - (targets[i] == k))
-            pairs[2 * i + 1] = weights[i] * share * abs(1 - share)
+        own, pairs = scores[k, start:stop], objective.derivatives[k, start:stop].flat
+        for i in range(len(own)):
+            share, weight = exp(own[i] - largest[i]) * total[i], weights[i]
+            pairs[2 * i] = weight * (share - 1 if targets[i] == k else share)
+            pairs[2 * i + 1] = weight * share * abs(1 - share)
     return loss
 
 

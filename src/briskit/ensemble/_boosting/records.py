@@ -88,7 +88,7 @@ class Tree(NamedTuple):
     waiting: np.ndarray
     free: np.ndarray  # histograms not in use
     shards: np.ndarray  # (n_members + 1, 2) each shard's first training and validation chunk
-    column_shares: np.ndarray  # (n_members + 1,) each member's first column to search
+    bundle_shares: np.ndarray  # (n_members + 1,) each member's first bundle to search
     rows: np.ndarray  # (2, n_rows): a split moves rows from one line to the other
     ranges: np.ndarray  # (n_members, n_nodes, 2, 2)
     totals: np.ndarray  # (n_members, 2) each shard's part of the root's pair

@@ -55,29 +55,41 @@ def divide_shard(job: Any, shard: int, bins: Any, tree: Any) -> None:
 def fill_group(
     job: Any, group: int, first_shard: int, stop_shard: int, bins: Any, tree: Any, cells: np.ndarray
 ) -> None:
-    """Fill the smaller child's histograms of a group of columns, from the rows of some shards."""
-    first, width = group * bins.by_group.shape[2], bins.by_group.shape[2]
-    width = width if first + width <= len(bins.feature) else len(bins.feature) - first
-    clear(cells, bins.starts, first, first + width)
+    """Fill the smaller child's histograms of a group of bundles, from the rows of some shards."""
+    codes, width = bins.bundles.codes[group], bins.bundles.codes.shape[2]
+    sizes = bins.bundles.sizes[group * width : (group + 1) * width]
+    clear(cells, sizes)
     line = tree.rows[tree.nodes[job.smaller].depth & 1]
     for shard in range(first_shard, stop_shard):
         rows = line[tree.ranges[shard, job.smaller, 0, 0] : tree.ranges[shard, job.smaller, 0, 1]]
-        fill(cells, bins.by_group[group], width, tree.pairs[job.score], rows)
+        fill(cells, codes, len(sizes), tree.pairs[job.score], rows)
+
+
+@inlined
+def merge_shards(job: Any, member: int, at: int, size: int, filling: np.ndarray) -> None:
+    """Add the other members' histograms of a bundle to this member's."""
+    cells = filling[member, at:]
+    for other in range(job.n_members):
+        theirs = filling[other, at : at + 2 * size * (other != member)]
+        for i in range(len(theirs)):
+            cells[i] += theirs[i]
 
 
 @inlined
 def search_column(
-    job: Any, member: int, column: int, at: int, bins: Any, monotonic: np.ndarray, tree: Any
+    job: Any,
+    member: int,
+    cells: np.ndarray,
+    digit: np.ndarray,
+    bins: Any,
+    monotonic: np.ndarray,
+    tree: Any,
 ) -> None:
-    """Finish a column's histograms for both children from `filling` at `at`, and score them."""
+    """Finish a column's histograms for both children from its bundle's, and score them."""
+    column = digit[0]
     start, stop = 2 * bins.starts[column], 2 * bins.starts[column + 1]
-    cells = tree.filling[member, at:]
-    for other in range(job.n_members if job.shares_rows else 0):
-        theirs = tree.filling[other, at : at + (stop - start) * (other != member)]
-        for i in range(len(theirs)):
-            cells[i] += theirs[i]
     smaller = tree.histograms[tree.nodes[job.smaller].histogram, start:stop]
-    accumulate(cells, smaller)
+    accumulate(cells, digit[1], digit[2], smaller)
     for side in range(2):
         tree.column_scores[side, column] = 0.0
         index = job.larger if side else job.smaller
