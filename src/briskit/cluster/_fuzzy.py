@@ -66,7 +66,7 @@ class FuzzyCMeans(CentreClustering):
     n_clusters : int, default=8
         The number of centres.
     m : float, default=2.0
-        The fuzziness, above 1. Near 1 this is k-means; large values even the memberships out.
+        The fuzziness, in (1, 100]. Near 1 this is k-means; large values even memberships out.
     init : {"k-means++", "random"}, array or callable, default="k-means++"
         The start, as in `KMeans`.
     n_init : int, default=1

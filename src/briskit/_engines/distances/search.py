@@ -44,18 +44,22 @@ class TreeRoute:
 
     def __init__(self, X: np.ndarray, power: float, n_jobs: int | None) -> None:
         self.tree: KDTree = build_tree(X, n_jobs)
-        self.power = power
+        self.power, slow = power, power not in (1, 2, math.inf)  # others call `pow` for each value
         probes = as_points(X[:: len(X) // 16 + 1])
-        self.leaves_per_query = self._search(probes, *empty_heaps(len(probes), 8)) / len(probes)
-        self.batch_size = int(min(2048, max(8, 1e7 / self.leaves_per_query / X.shape[1] / BLOCK)))
+        n_read = self._search(probes, 2.0 if slow else power, *empty_heaps(len(probes), 8))
+        self.leaves_per_query = n_read / len(probes)
+        work = self.leaves_per_query * BLOCK * X.shape[1] * (50 if slow else 1)
+        self.batch_size = int(min(2048, 1 + 3e7 / work))
 
-    def _search(self, points: np.ndarray, distances: np.ndarray, rows: np.ndarray) -> int:
+    def _search(
+        self, points: np.ndarray, power: float, distances: np.ndarray, rows: np.ndarray
+    ) -> int:
         pending, scratch = np.empty(MAX_DEPTH, np.int64), np.empty(BLOCK + MAX_DEPTH)
-        return tree_nearest(self.tree, self.power, points, distances, rows, pending, scratch)
+        return tree_nearest(self.tree, power, points, distances, rows, pending, scratch)
 
     def nearest(self, queries: Any, k: int) -> Neighbors:
         heaps = empty_heaps(queries.shape[0], k)
-        self._search(as_points(queries), *heaps)
+        self._search(as_points(queries), self.power, *heaps)
         sort_heaps(*heaps)
         return heaps
 
