@@ -114,6 +114,17 @@ def test_large_sparse_data_agrees_with_dense(model):
     assert_allclose(model.fit(sp.csr_array(X), Y, weights).predict(X), dense, atol=2e-3)
 
 
+@pytest.mark.parametrize("shape", [(200, 30), (30, 200), (50, 60)])
+def test_positive_least_squares_reaches_the_optimum_in_any_units(shape):
+    X, y, _ = problem(*shape)
+    model = LinearRegression(positive=True).fit(X * np.logspace(-9, 9, shape[1]), y)
+    found = model.predict(X * np.logspace(-9, 9, shape[1]))
+    assert model.coef_.min() >= 0
+    assert_allclose(
+        found, reference.LinearRegression(positive=True).fit(X, y).predict(X), atol=1e-4
+    )
+
+
 def objective(model, X, y, weights):
     penalty = (
         model.l1_ratio * np.abs(model.coef_).sum()

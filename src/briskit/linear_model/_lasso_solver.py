@@ -51,17 +51,21 @@ class LassoSolver:
         l1, l2, total = l1 * self.weight, l2 * self.weight, self.target_squares[target]
         if self.positive:
             np.maximum(coef, 0, out=coef)
-        n_epochs, exact, settled = 0, True, True
+        n_epochs, exact = 0, True
         while True:
             gradient, error = self.gradient(target, coef)
             gap = self._gap(gradient, error, coef, l1, l2, total, self.lengths)
+            steepness = violations(gradient + l2 * coef, coef, l1, self.positive)
+            # After descent alone, no coefficient may be left with a long step to take either.
+            settled = (
+                exact or (steepness / (self.lengths**2 + l2)).max() <= self.tol * np.abs(coef).max()
+            )
             if (settled and gap <= self._goal(total, exact)) or n_epochs >= self.max_iter:
                 break
             budget, before = self.max_iter - n_epochs, coef.copy()
-            if self.scatter is not None:
+            if self.scatter is not None:  # this runs until the gap or the budget is used up
                 n_epochs += self._solve_scatter(self.scatter.matrix, target, coef, l1, l2, budget)
             else:
-                steepness = violations(gradient + l2 * coef, coef, l1, self.positive)
                 chosen = working_set(self.data, coef != 0, steepness / self.lengths)
                 if exact := suits_hessian(self.data, len(chosen)):
                     matrix = scatter_of(self.data.with_columns(chosen), centred=self.centred).matrix
@@ -72,7 +76,6 @@ class LassoSolver:
                     n_epochs += self._descend_columns(chosen, gradient, coef, l1, l2, budget)
             if np.array_equal(coef, before):
                 break
-            settled = exact or np.abs(coef - before).max() <= 10 * self.tol * np.abs(coef).max()
         if gap > max(self.tol * total, self._goal(total, exact)):
             warnings.warn(
                 f"Objective did not converge in {n_epochs} epochs: the duality gap is "
@@ -84,7 +87,7 @@ class LassoSolver:
 
     def _goal(self, total: float, exact: bool) -> float:
         """The gap to stop at. Direct solves make further digits nearly free."""
-        return total * max(self.tol * (1e-6 if exact else 0.1), 1e-15)
+        return total * max(self.tol * (1e-6 if exact else 0.5), 1e-15)
 
     def _gap(
         self,

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
-import scipy.optimize
 from sklearn.exceptions import ConvergenceWarning
 
 from briskit._engines.factors import (
@@ -52,26 +51,23 @@ def solve_least_squares(
     tol: float,
     max_iter: int | None,
 ) -> Solution:
-    """Fit each target with its own ridge. `tol` and `max_iter` bind only the iterative route."""
+    """Fit each target with its own ridge. `tol` and `max_iter` bind only the iterative routes."""
+    if positive:
+        return _solve_positive(data, ridges, centred, tol, max_iter)
     if data.is_sparse and data.n_columns > _WIDEST_SPARSE_GRAM:
-        if positive:
-            return _solve_positive_iteratively(data, ridges, centred, tol, max_iter)
         return _solve_iteratively(data, ridges, centred, tol, max_iter)
     if isinstance(data, Rows) and not data.is_sparse and data.n_columns > data.n_rows:
-        return _solve_wide(data, ridges, centred, positive)
-    return _solve_tall(data, ridges, centred, positive)
+        return _solve_wide(data, ridges, centred)
+    return _solve_tall(data, ridges, centred)
 
 
-def _solve_tall(data: Dataset, ridges: np.ndarray, centred: bool, positive: bool) -> Solution:
+def _solve_tall(data: Dataset, ridges: np.ndarray, centred: bool) -> Solution:
     scatter, width = scatter_of(data, centred=centred), data.n_columns
     coef = np.empty((len(ridges), width))
     for ridge in set(ridges.tolist()):
         targets = np.flatnonzero(ridges == ridge)
         factor = factorise(data, scatter, centred, ridge)
         right, rank = factor.targets[:, targets], len(factor.upper)
-        if positive:
-            coef[targets] = _solve_positive(factor.in_original_units(), right)
-            continue
         found = _shortest_solution(factor, right)
         if factor.squared and rank and factor.upper[rank - 1, rank - 1] < 1e-3:
             # Squaring cost over six digits. One step of refinement against the rows restores them.
@@ -115,16 +111,7 @@ def _minimum_norm(equations: np.ndarray, right: np.ndarray) -> np.ndarray:
     return solution
 
 
-def _solve_positive(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
-    if len(matrix) == 0:
-        return np.zeros((right.shape[1], matrix.shape[1]))
-    scale = lengths(np.einsum("ij,ij->j", matrix, matrix))
-    units = lengths(np.einsum("ij,ij->j", right, right))
-    fits = [scipy.optimize.nnls(matrix / scale, column)[0] for column in (right / units).T]
-    return np.array(fits) * units[:, None] / scale
-
-
-def _solve_wide(rows: Rows, ridges: np.ndarray, centred: bool, positive: bool) -> Solution:
+def _solve_wide(rows: Rows, ridges: np.ndarray, centred: bool) -> Solution:
     """Here w = X'a, where (X X' + ridge I) a = y."""
     both, centre = centred_rows(rows, centred)
     X, y = both[:, : rows.n_columns], both[:, rows.n_columns :]
@@ -133,11 +120,7 @@ def _solve_wide(rows: Rows, ridges: np.ndarray, centred: bool, positive: bool) -
         targets = np.flatnonzero(ridges == ridge)
         right, root = y[:, targets], np.sqrt(ridge)
         factor = cholesky_factor(gram, right, ridge)
-        if positive:
-            extra = root * np.eye(rows.n_columns if ridge else 0, rows.n_columns)
-            padded = np.pad(right, ((0, len(extra)), (0, 0)))
-            coef[targets] = _solve_positive(np.vstack((X, extra)), padded)
-        elif len(factor.upper) == len(X) and (len(X) == 0 or factor.upper[-1, -1] > 1e-3):
+        if len(factor.upper) == len(X) and (len(X) == 0 or factor.upper[-1, -1] > 1e-3):
             coef[targets] = _shortest_solution(factor, factor.targets) @ X
         elif ridge > 0:  # the residuals, over root, are further unknowns
             equations = np.hstack((X, root * np.eye(len(X))))
@@ -182,9 +165,10 @@ def _solve_iteratively(
     return Solution(np.vstack(coef), centre, "sparse_cg", n_steps=np.array(n_steps))
 
 
-def _solve_positive_iteratively(
+def _solve_positive(
     data: Dataset, ridges: np.ndarray, centred: bool, tol: float, max_iter: int | None
 ) -> Solution:
+    """Non-negative least squares is a lasso with no L1 penalty and a bound in its place."""
     solver = LassoSolver(data, centred, positive=True, tol=tol, max_iter=max_iter or 10_000)
     coef = np.zeros((len(ridges), data.n_columns))
     n_steps = [

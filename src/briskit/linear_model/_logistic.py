@@ -31,6 +31,7 @@ from briskit.linear_model._base import (
     SparseCoefficients,
 )
 from briskit.linear_model._newton import NewtonSolver, Penalty, warn_unconverged
+from briskit.linear_model._row_space import RowSpace
 
 
 class LogisticRegression(SoftmaxProbabilities, SparseCoefficients, LinearClassifier):
@@ -146,17 +147,23 @@ class LogisticRegression(SoftmaxProbabilities, SparseCoefficients, LinearClassif
 
     def _fit_dataset(self, data: Dataset) -> None:
         """Fit to rows whose targets are positions in `classes_`."""
-        solver = self._solver(data)
+        solver = self._solver(data, penalty := self._penalty())
+        start, pivot = self._previous_solution(solver.n_scores, data.n_columns), solver.model.shift
+        space = (
+            None if penalty.l1 or start is not None else RowSpace.of(data, solver.free_intercept)
+        )
+        if space:
+            solver = self._solver(space.rows, penalty)
         with Progress("Logistic regression", None, self.verbose) as progress:
-            start = self._previous_solution(solver.n_scores, data.n_columns)
             found, n_steps, converged = solver.solve(start, self.tol, self.max_iter, progress)
         if not converged:
             warn_unconverged(self, n_steps)
+        found = space.expand(found) if space else found
         self.coef_ = found[:, :-1].astype(data.dtype)
-        self.intercept_ = found[:, -1] + (found[:, :-1] - self.coef_) @ solver.model.shift
+        self.intercept_ = found[:, -1] + (found[:, :-1] - self.coef_) @ pivot
         self.n_iter_ = np.array([n_steps], np.int32)
 
-    def _solver(self, data: Dataset) -> NewtonSolver:
+    def _solver(self, data: Dataset, penalty: Penalty) -> NewtonSolver:
         n_classes = len(self.classes_)
         if self.solver == "liblinear" and n_classes > 2:
             raise ValueError(
@@ -165,7 +172,7 @@ class LogisticRegression(SoftmaxProbabilities, SparseCoefficients, LinearClassif
             )
         totals = data.total(sums.class_totals, n_classes)
         loss = SOFTMAX if n_classes > 2 else LOG_LOSS
-        return NewtonSolver(data, loss, totals, self._penalty(), self.fit_intercept)
+        return NewtonSolver(data, loss, totals, penalty, self.fit_intercept)
 
     def _penalty(self) -> Penalty:
         if self.penalty == "elasticnet" and self.l1_ratio is None:
@@ -173,9 +180,9 @@ class LogisticRegression(SoftmaxProbabilities, SparseCoefficients, LinearClassif
         share = {"l1": 1.0, "l2": 0.0}.get(self.penalty or "", self.l1_ratio or 0.0)
         if self.l1_ratio and self.l1_ratio != share:
             message = f"Inconsistent values: penalty={self.penalty} with l1_ratio={self.l1_ratio}."
-            warnings.warn(f"{message} The penalty is used.", stacklevel=5)
+            warnings.warn(f"{message} The penalty is used.", stacklevel=4)
         if self.penalty is None and self.C not in (1, math.inf):
-            warnings.warn("Setting penalty=None will ignore the C parameter.", stacklevel=5)
+            warnings.warn("Setting penalty=None will ignore the C parameter.", stacklevel=4)
         strength = 0.0 if self.penalty is None else 1 / self.C
         scaling = self.intercept_scaling if self.solver == "liblinear" else None
         return Penalty(strength * share, strength * (1 - share), scaling)
@@ -230,7 +237,7 @@ def logistic_path(
     coefs, intercepts = [], []
     with solving(model, rows.X):
         if np.ndim(Cs) == 0:
-            steepest = model._solver(rows).steepest_slope_at_zero() or 1.0
+            steepest = model._solver(rows, model._penalty()).steepest_slope_at_zero() or 1.0
             Cs = np.logspace(0, 4, Cs) * max(l1_ratio, 1e-2) / steepest
         Cs = np.sort(np.asarray(Cs, np.float64))
         for model.C in Cs.tolist():

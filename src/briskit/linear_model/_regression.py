@@ -32,7 +32,7 @@ class LinearRegression(LeastSquaresRegressor):
     copy_X : bool, default=True
         A hint. X is never overwritten.
     tol : float, default=1e-6
-        The precision of the iterative solver, which only wide sparse data needs.
+        The precision of the iterative solver, which wide sparse data and `positive` need.
     n_jobs : int, default=None
         A hint. The fit uses every core that the process may use.
     positive : bool, default=False
@@ -43,9 +43,9 @@ class LinearRegression(LeastSquaresRegressor):
     coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
     intercept_ : float or ndarray of shape (n_targets,)
     rank_ : int
-        The rank of the centred X. Only for dense X.
+        The rank of the centred X. Only for dense X, and without `positive`.
     singular_ : ndarray of shape (min(n_samples, n_features),)
-        Its singular values. Only for dense X.
+        Its singular values. Only for dense X, and without `positive`.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only if X had column names.
@@ -98,7 +98,7 @@ class Ridge(LeastSquaresRegressor):
     copy_X : bool, default=True
         A hint. X is never overwritten.
     max_iter : int, default=None
-        The most steps of the iterative solver, which only wide sparse data needs.
+        The most steps of the iterative solver, which wide sparse data and `positive` need.
     tol : float, default=1e-4
         The precision of that solver.
     solver : str, default="auto"
