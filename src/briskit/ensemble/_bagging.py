@@ -161,7 +161,9 @@ class Bagging(AnyEnsemble):
                 seeds[i] = _seed_with_two_classes(int(seeds[i]), sampler, targets)
         new_seeds = seeds[len(self._seeds) :].tolist()
         with Progress("Fitting members", len(new_seeds), self.verbose) as progress:
-            results = parallel_map(fit_member, new_seeds, self._n_jobs())
+            results = parallel_map(
+                fit_member, new_seeds, builder.n_jobs if builder else self._n_jobs()
+            )
         self._samplers = (self._samplers if is_warm else []) + [sampler] * len(results)
         self._features = (self._features if is_warm else []) + [own for _, own in results]
         self._keep(seeds, [member for member, _ in results], builder)
@@ -172,7 +174,7 @@ class Bagging(AnyEnsemble):
             self._score_out_of_bag(means, targets, scored)
 
     def _n_jobs(self) -> int | None:
-        """Foreign members may keep global state (libsvm's seed), so they run one at a time."""
+        """Foreign members may keep global state, so by default they run one at a time."""
         parts = [self.estimator_, *self.estimator_.get_params().values()]
         modules = (type(part).__module__ for part in parts if hasattr(part, "predict"))
         is_ours = all(name.startswith(("briskit.", "sklearn.pipeline")) for name in modules)

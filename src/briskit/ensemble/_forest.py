@@ -106,7 +106,7 @@ class Forest(HasMembers, TreeModel):
 
         new_seeds = seeds[len(old_seeds) :].tolist()
         with Progress("Growing trees", len(new_seeds), self.verbose) as progress:
-            parts = parallel_map(grow, new_seeds, self.n_jobs)
+            parts = parallel_map(grow, new_seeds, builder.n_jobs)
         self._samplers = (self._samplers if is_warm else []) + [sampler] * len(parts)
         self._seeds = seeds
         self._set_trees(builder.assemble([self._trees.part(), *parts] if is_warm else parts))

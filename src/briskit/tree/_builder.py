@@ -19,6 +19,8 @@ from briskit.tree._sparse import SparseScratch
 
 MAX_ROWS = 2**30
 Part = dict[str, np.ndarray]  # one tree's share of the arrays of `Trees`
+_ROOT = np.array((*[0] * 12, -np.inf, np.inf, 0), records.NODE)[()]
+_SMALL_TABLE = 4000  # values; trees on fewer are too quick to share the interpreter
 
 
 def features_per_split(max_features: Any, n_features: int) -> int:
@@ -56,7 +58,8 @@ class _Workspace:
         def indices(*shape: int) -> np.ndarray:
             return np.empty(shape, np.uint32)
 
-        self.state = np.zeros(1, records.STATE)
+        self.state, self.first_state = np.zeros((2, 1), records.STATE)
+        self.planted_for = 0.0, 0
         self.tree = records.Tree(
             nodes=np.empty(n_nodes, records.NODE),
             left=np.zeros(n_nodes, np.int32),
@@ -68,6 +71,7 @@ class _Workspace:
             pending=np.empty(n_rows + 2, np.int32),
             waiting=np.empty(n_rows, np.int32),
         )
+        self.stops = self.tree.nodes["stop"]
         self.scratch = records.Scratch(
             entries=np.empty((n_entries, 2 + 2 * n_outputs)),
             total=np.empty(n_slots + 3),
@@ -159,6 +163,7 @@ class Builder:
         )
         self.is_constrained = bool(monotonic.any())
         self.ranks, self.sparse_ranks = rank_columns(X, n_jobs)
+        self.n_jobs = n_jobs if n_rows * n_features > _SMALL_TABLE else 1
         self._n_present = n_present
         self._all_features = np.arange(n_features)
         self._threads = threading.local()
@@ -209,24 +214,30 @@ class Builder:
     def _plant(
         self, work: _Workspace, weights: np.ndarray, total_weight: float, features: np.ndarray
     ) -> None:
-        settings, tree = self.settings, work.tree
-        rows = (weights > 0).nonzero()[0]
-        n_rows = len(rows)
-        tree.rows[:n_rows], tree.features[: len(features)], tree.pending[0] = rows, features, 0
-        tree.nodes[0] = (0, n_rows, *[0] * 10, -np.inf, np.inf, 0)
+        tree, rows = work.tree, weights.nonzero()[0]
+        tree.rows[: len(rows)], tree.features[: len(features)], tree.pending[0] = rows, features, 0
+        tree.nodes[0] = _ROOT
+        work.stops[0] = len(rows)
+        if work.planted_for != (total_weight, len(features)):  # seldom, within one ensemble
+            work.planted_for = total_weight, len(features)
+            work.first_state[0] = self._first_state(*work.planted_for)
+        work.state[0] = work.first_state[0]
+
+    def _first_state(self, total_weight: float, n_features: int) -> tuple[Any, ...]:
+        settings, n_rows = self.settings, len(self.problem.targets)
         min_rows_leaf = _row_count(settings.min_samples_leaf, self._n_present)
-        work.state[0] = (
+        return (
             self.criterion,
             settings.splitter == "random",
             self.is_constrained,
             min(settings.max_depth or n_rows, n_rows),
-            min(features_per_split(settings.max_features, len(features)), len(features)),
+            min(features_per_split(settings.max_features, n_features), n_features),
             min(settings.max_leaf_nodes or 0, n_rows + 1),
             max(_row_count(settings.min_samples_split, self._n_present), 2 * min_rows_leaf),
             min_rows_leaf,
             settings.min_weight_fraction_leaf * total_weight,
             self._as_cost(settings.min_impurity_decrease, total_weight),
-            len(features),
+            n_features,
             *(1, 1, 0, 0),  # one node, which is pending
         )
 
@@ -234,7 +245,7 @@ class Builder:
         tree, out, targets = work.tree, work.harvest, self.problem.targets
         n_nodes = breadth_first(tree.left, work.order)
         n_splits, n_leaves = n_nodes // 2, n_nodes // 2 + 1
-        categories = np.empty(work.state["n_levels"][0], np.int32)
+        categories = np.empty(work.state[0]["n_levels"], np.int32)
         count = read_nodes(tree, work.order[:n_nodes], self.ranks, self.problem, out, categories)
         splits, leaves = out.splits[:n_splits], out.leaves[:n_leaves]
         part = {

@@ -10,7 +10,7 @@ from briskit._runtime.compile import inlined, kernel
 
 SQUARED, PINBALL, POISSON, GAMMA, BINARY, MULTICLASS = range(6)
 CHUNK = 512  # rows whose sums are taken together, whichever thread has them
-MAX_LOG_STEP = 5.0
+MAX_LOG_STEP = 5.0  # where curvature nearly vanishes, Newton's step would overshoot wildly
 LOSS, GRADIENT, HESSIAN = range(3)
 
 
