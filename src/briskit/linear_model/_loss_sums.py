@@ -145,6 +145,23 @@ def hessian(rows: Rows, model: Model, coef: np.ndarray, columns: np.ndarray | No
     return products
 
 
+def sampled_hessian(rows: Rows, model: Model, coef: np.ndarray, k: int, n_rows: int) -> np.ndarray:
+    """Score k's block of the Hessian, estimated from a few rows for each column.
+
+    Rows are taken at even steps of their summed curvature. Most are classified with confidence
+    and have almost none. `n_rows` counts the rows of all partitions.
+    """
+    terms = row_terms(rows, model, coef)
+    curvatures = terms.curvatures[:, k]
+    if terms.probabilities is not None:
+        curvatures = curvatures * (1 - terms.probabilities[:, k])
+    running = curvatures.cumsum()
+    stride = running[-1] / ((8 * rows.n_columns + 500) * rows.n_rows / n_rows) or 1.0
+    chosen = np.flatnonzero(np.diff(np.floor(running / stride + 0.5), prepend=0))
+    weights, nothing = np.maximum(curvatures[chosen], stride), np.empty((len(chosen), 0))
+    return cross_products(rows.X[chosen], nothing, weights, model.shift, model.precision)
+
+
 def plain_gram(rows: Rows, model: Model) -> np.ndarray:
     """The weighted Gram matrix of [X - shift, 1]."""
     nothing = np.empty((rows.n_rows, 0))

@@ -4,7 +4,7 @@ Newton steps do not depend on the units of the columns, which is why raw data co
 as standardised data. A step comes from one of three places:
 
 - few unknowns: the Hessian itself, by Cholesky;
-- many: conjugate gradients, preconditioned by the scatter matrix or its diagonal;
+- many: preconditioned conjugate gradients;
 - an L1 penalty: coordinate descent on a working set of columns (a proximal Newton step).
 """
 
@@ -13,7 +13,6 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 from sklearn.exceptions import ConvergenceWarning
 
 from briskit._engines.gram import NonFiniteError, spreads_of
@@ -21,7 +20,7 @@ from briskit._engines.losses import SOFTMAX
 from briskit._engines.rows import Dataset, Rows
 from briskit._runtime.progress import Progress
 from briskit.linear_model import _loss_sums as sums
-from briskit.linear_model._conjugate_gradient import Operator, conjugate_gradient
+from briskit.linear_model._conjugate_gradient import conjugate_gradient
 from briskit.linear_model._coordinate_descent import (
     improve_on_columns,
     improve_on_hessian,
@@ -30,6 +29,7 @@ from briskit.linear_model._coordinate_descent import (
     violations,
     working_set,
 )
+from briskit.linear_model._preconditioners import Preconditioner
 
 
 class Penalty(NamedTuple):
@@ -73,6 +73,9 @@ class NewtonSolver:
         precision = np.float64 if self.direct or self.has_l1 else data.dtype
         self.model = sums.Model(loss, epsilon, shift, precision)
         self.exact = self.direct  # whether the latest step solved its subproblem exactly
+        used = data.n_columns + fit_intercept
+        self._preconditioner = Preconditioner(data, self.model, self.l2, self.n_scores, used)
+        self._last_steps = 0  # of conjugate gradients
 
     def solve(
         self, start: np.ndarray | None, tol: float, max_iter: int, progress: Progress
@@ -185,9 +188,9 @@ class NewtonSolver:
         weight, mean, squares = spreads_of(self.data)
         return np.append(squares + weight * (mean - self.model.shift) ** 2, weight)
 
-    def _diagonal(self, point: _Point, share: float = 1.0) -> np.ndarray:
-        """An estimate of the Hessian's diagonal, with a `share` of the loss's part."""
-        diagonal = self.l2 + share * point.curvature[:, None] * self._squares
+    def _diagonal(self, point: _Point) -> np.ndarray:
+        """An estimate of the Hessian's diagonal."""
+        diagonal = self.l2 + point.curvature[:, None] * self._squares
         return np.where(diagonal > 0, diagonal, 1)
 
     def _step(self, point: _Point, progress_rate: float) -> np.ndarray:
@@ -229,38 +232,13 @@ class NewtonSolver:
 
         # Far from the optimum, a rough step does as well as an exact one.
         enough = min(0.3, max(0.05, progress_rate**0.25))
-        return conjugate_gradient(
-            multiply,
-            -point.gradient,
-            self._preconditioner(point),
-            lambda _, left: left <= enough,
-            250,
-        )[0]
-
-    @functools.cached_property
-    def _gram(self) -> np.ndarray:
-        return self.data.total(sums.plain_gram, self.model)
-
-    def _preconditioner(self, point: _Point) -> Operator:
-        """The inverse Hessian, if all rows had the same curvature or columns were uncorrelated."""
-        width = self.data.n_columns + self.fit_intercept
-        if not self.data.is_sparse and width <= min(
-            self.data.n_rows / 2, 200 * self.n_scores + 400
-        ):
-            matrix = point.curvature.mean() * self._gram[:width, :width]
-            matrix.flat[:: width + 1] = self._diagonal(point).mean(axis=0)[:width] * (1 + 1e-5)
-            factor, failed = lapack.dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
-
-            def solve(residual: np.ndarray) -> np.ndarray:
-                solution = np.zeros(residual.shape)
-                solution[:, :width] = lapack.dpotrs(factor, residual[:, :width].T, lower=True)[0].T
-                return solution
-
-            if not failed:
-                return solve
-        # The full diagonal slows text down (Hsia, Chiang and Lin, 2018). A share evens out units.
-        inverse = 1 / self._diagonal(point, share=0.01)
-        return lambda residual: residual * inverse
+        inverse = self._preconditioner.at(
+            point.coef, point.curvature, self._squares, self._last_steps
+        )
+        step, self._last_steps = conjugate_gradient(
+            multiply, -point.gradient, inverse, lambda _, left: left <= enough, 250
+        )
+        return step
 
     def _proximal_step(self, point: _Point) -> np.ndarray:
         coef, width = point.coef, self.data.n_columns
