@@ -88,7 +88,7 @@ def plot_scatter_matrix(
     look = _style.dots(len(rows)) | {"s": 12 if len(rows) < 500 else 4, "rasterized": True}
     for (i, j), cell in np.ndenumerate(cells):
         if j > i:
-            cell.remove()
+            cell.set_axis_off()
             continue
         if i == j:
             _histogram(cell, values[:, j])

@@ -141,5 +141,5 @@ def _profiles(values: pd.DataFrame, labels: np.ndarray) -> tuple[list[str], list
     for cluster in range(min(labels.max() + 1, _MAX_PROFILES)):
         members = labels == cluster
         traits = "; ".join(text for _, text in _traits(values, members)[:3])
-        rows.append([str(cluster), f"{members.sum():,} ({members.mean():.0%})", traits])
+        rows.append([str(cluster), f"{members.sum():,} ({members.mean():.1%})", traits])
     return ["Cluster", "Rows", "What sets it apart"], rows
