@@ -163,6 +163,30 @@ def write_row_products(
             _write_three(out, i + 3, k, d, offsets)
 
 
+@inlined
+def stored_range(source: Source, i: int) -> tuple[int, int]:
+    """Where row i of a CSR or C-ordered source lies in its values."""
+    if len(source.starts):
+        return source.starts[i], source.starts[i + 1]
+    return i * source.n_columns, (i + 1) * source.n_columns
+
+
+@inlined(reassociate=True)
+def squared_length(source: Source, i: int) -> float:
+    """The squared length of row i of a CSR or C-ordered source."""
+    start, stop = stored_range(source, i)
+    row, total = source.values[start:stop], 0.0
+    for at in range(len(row)):
+        total += np.float64(row[at]) ** 2
+    return total
+
+
+@kernel
+def write_squared_lengths(source: Source, out: np.ndarray) -> None:
+    for i in range(len(out)):
+        out[i] = squared_length(source, i)
+
+
 @inlined(reassociate=True)
 def row_dot(source: Source, i: int, vector: np.ndarray) -> float:
     """Row i of a CSR or C-ordered source, times a vector."""

@@ -1,7 +1,7 @@
 """Linear models, from the perceptron to the elastic net.
 
-The exact solvers do not need the rows: they ask a `Dataset` (see `briskit._engines.rows`) for sums of
-statistics, and each estimator's `_fit_dataset` turns the answers into fitted attributes.
+The exact solvers do not need the rows: they ask a `Dataset` (see `briskit._engines.rows`) for sums
+of statistics, and each estimator's `_fit_dataset` turns the answers into fitted attributes.
 
 - `_least_squares` solves from the scatter matrix, or a QR factor where that would lose digits.
 - `_lasso_solver` runs `_coordinate_descent` on the same matrix, or on working sets of columns.

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from briskit._engines.blocks import as_source, write_squared_lengths
 from briskit._engines.moments import Moments, column_moments
 from briskit._engines.products import combine_rows, project
 from briskit._engines.rows import Rows, shifted
@@ -188,10 +189,8 @@ class Adaline(DescentClassifier):
         overall = max(float(np.linalg.norm(vector)), 1.0)
         if self.batch_size is None:
             return overall
-        X = rows.X
-        lengths = (
-            X.power(2) @ np.ones(rows.n_columns) if rows.is_sparse else np.einsum("ij,ij->i", X, X)
-        )
+        lengths = np.empty(rows.n_rows)
+        write_squared_lengths(as_source(rows.X), lengths)
         weights = weights if self.batch_size == 1 else weights / weights.mean()
         last_batch = rows.n_rows % self.batch_size or self.batch_size
         steepest = float((weights * (lengths + 1)).max())

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from briskit._engines.blocks import Source, add_row, row_dot
+from briskit._engines.blocks import Source, add_row, row_dot, squared_length, stored_range
 from briskit._engines.losses import SQUARED_ERROR, loss_terms
 from briskit._runtime.compile import inlined, kernel
 from briskit._runtime.random import shuffle
@@ -75,19 +75,9 @@ def _rate(settings: Settings, state: np.ndarray) -> float:
 
 
 @inlined
-def _stored(source: Source, i: int) -> tuple[int, int]:
-    if len(source.starts):
-        return source.starts[i], source.starts[i + 1]
-    return i * source.n_columns, (i + 1) * source.n_columns
-
-
-@inlined(reassociate=True)
 def _passive_aggressive(source: Source, i: int, schedule: int, loss: float, limit: float) -> float:
     """The step that just removes a row's loss, softened by `limit` (Crammer and others, 2006)."""
-    start, stop = _stored(source, i)
-    length = 0.0
-    for at in range(start, stop):
-        length += source.values[at] ** 2
+    length = squared_length(source, i)
     if schedule == PA2:
         return loss / (length + 0.5 / limit)
     return min(limit, loss / length) if length > 0 else 0.0
@@ -98,7 +88,7 @@ def _collect_l1(
     source: Source, i: int, state: np.ndarray, raw: np.ndarray, sums: np.ndarray, paid: np.ndarray
 ) -> None:
     """Pull the weights of a row's columns towards zero by what they owe, but not across it."""
-    start, stop = _stored(source, i)
+    start, stop = stored_range(source, i)
     scale, inverse, owed = state[SCALE], 1 / state[SCALE], state[L1_OWED]
     for at in range(start, stop):
         j = source.columns[at] if len(source.starts) else at - start
@@ -229,7 +219,7 @@ def train(
             prefetch(examples.targets, order[position + 8])
             prefetch(examples.weights, order[position + 8])
             prefetch(source.starts, order[position + 8])
-            start, stop = _stored(source, order[position + 3])
+            start, stop = stored_range(source, order[position + 3])
             for at in range(start, min(stop + 7, start + 1024), 8):
                 prefetch(source.values, at)
                 prefetch(source.columns, at if len(source.starts) else 0)

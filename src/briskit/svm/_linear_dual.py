@@ -6,7 +6,14 @@ cost of one row, which makes this the quickest route on sparse text.
 
 import numpy as np
 
-from briskit._engines.blocks import Source, add_row, as_source, row_dot
+from briskit._engines.blocks import (
+    Source,
+    add_row,
+    as_source,
+    row_dot,
+    stored_range,
+    write_squared_lengths,
+)
 from briskit._engines.gram import NonFiniteError
 from briskit._engines.rows import Rows
 from briskit._runtime.compile import kernel
@@ -39,8 +46,7 @@ def _descend(
         high, low, place, complete = 0.0, 0.0, 0, n_active == len(order)
         visits += n_active
         while place < n_active:
-            ahead = order[min(place + 2, n_active - 1)]
-            first = source.starts[ahead] if len(source.starts) else ahead * source.n_columns
+            first, _ = stored_range(source, order[min(place + 2, n_active - 1)])
             for at in range(first, first + 64, 8):
                 prefetch(source.values, at)
                 prefetch(source.columns, at)
@@ -69,17 +75,6 @@ def _descend(
     return max_epochs, visits, False
 
 
-@kernel(reassociate=True)
-def _squared_lengths(source: Source, out: np.ndarray) -> None:
-    for i in range(len(out)):
-        start = source.starts[i] if len(source.starts) else i * source.n_columns
-        stop = source.starts[i + 1] if len(source.starts) else start + source.n_columns
-        row, total = source.values[start:stop], 0.0
-        for at in range(len(row)):
-            total += np.float64(row[at]) ** 2
-        out[i] = total
-
-
 def solve_dual(
     rows: Rows,
     C: float,
@@ -96,7 +91,7 @@ def solve_dual(
     """
     source, costs = as_source(rows.X), C * rows.weights_or_ones
     table, lengths = np.zeros((rows.n_rows, 5)), np.empty(rows.n_rows)
-    _squared_lengths(source, lengths)
+    write_squared_lengths(source, lengths)
     if not np.isfinite(lengths).all():
         raise NonFiniteError
     table[:, _SIGN] = 2.0 * (rows.y == 1) - 1
