@@ -39,6 +39,7 @@ def test_products_match_numpy(layout, shape, density, n_vectors):
     shift, vectors = X[0], rng.normal(size=(n_vectors, shape[1]))
     factors = rng.normal(size=(shape[0], n_vectors))
     assert_allclose(project(layout(X), vectors, 2.0, shift), (X - shift) @ vectors.T + 2, atol=1e-7)
+    assert_allclose(project(layout(X), vectors), X @ vectors.T, atol=1e-7)
     expected = factors.T @ np.c_[X - shift, np.ones(len(X))]
     assert_allclose(combine_rows(layout(X), factors, shift), expected, atol=1e-5)
 

@@ -32,7 +32,7 @@ def stored_values(X: Any) -> int:
 def row_ranges(n_rows: int, work_per_row: float, setup_work: float) -> list[tuple[int, int]]:
     """Like `chunks`, for tasks that each spend `setup_work` on a block or a partial sum."""
     work = n_rows * work_per_row
-    count = min(len(chunks(n_rows, work_per_row)), max(2, work / (32 * setup_work + 500_000)))
+    count = min(len(chunks(n_rows, work_per_row)), max(2, work / (16 * setup_work + 500_000)))
     size = max(1, math.ceil(n_rows / 2 ** int(math.log2(count))))  # even shares for 2, 4, 8 cores
     return [(start, min(start + size, n_rows)) for start in range(0, max(n_rows, 1), size)]
 
@@ -81,7 +81,7 @@ def _project_dense(
 
 
 @kernel
-def _project_sparse(
+def _project_rows(
     source: Source, first: int, vectors: np.ndarray, offsets: np.ndarray, out: np.ndarray
 ) -> None:
     for i in range(len(out)):
@@ -122,8 +122,10 @@ def project(
         with np.errstate(invalid="ignore", over="ignore"):
             return (centred @ vectors.T + offsets).astype(dtype, copy=False)
     source, offsets = as_source(X), np.zeros(n_vectors) + offsets
-    out = np.empty((n_rows, n_vectors), dtype if dense else np.float64)
-    if dense:
+    # With nothing to subtract and one vector, copying rows into a block would gain nothing.
+    blocked = dense and (shift is not None or n_vectors != 1 or source.by_column or width < 32)
+    out = np.empty((n_rows, n_vectors), dtype if blocked else np.float64)
+    if blocked:
         rounded = np.zeros(width, precision) if shift is None else shift.astype(precision)
         if shift is not None and precision != np.float64:
             offsets += np.einsum("kj,j", vectors, rounded - shift)
@@ -134,23 +136,25 @@ def project(
         if shift is not None:
             offsets -= np.einsum("kj,j", vectors, shift)
         together = n_vectors > 3 and len(X.data) > width
-        packed = np.ascontiguousarray(vectors.T if together else vectors)
+        packed = np.ascontiguousarray(
+            vectors.T if together else vectors, np.float64 if dense else None
+        )
     work = _work_per_row(X, n_vectors)
 
     def fill(bounds: tuple[int, int]) -> None:
-        block = new_block(height, width, precision) if dense else None
+        block = new_block(height, width, precision) if blocked else None
 
         def step(first: int, last: int) -> None:
             part = out[first:last]
             if block is not None:
                 _project_dense(source, first, rounded, packed, offsets, block, height, part)
             else:
-                multiply = _project_sparse_together if together else _project_sparse
+                multiply = _project_sparse_together if together else _project_rows
                 multiply(source, first, packed, offsets, part)
 
         in_steps(step, *bounds, work)
 
-    parallel_map(fill, row_ranges(n_rows, work, 20_000 + 2 * width))
+    parallel_map(fill, row_ranges(n_rows, work, 20_000 + 2 * width * blocked))
     return out.astype(dtype, copy=False)
 
 
@@ -305,7 +309,7 @@ def _combine(
         in_steps(step, *bounds, work)
         return out.T
 
-    ranges = row_ranges(n_rows, work, 20_000 + 2 * width * n_sums)
+    ranges = row_ranges(n_rows, work, 20_000 + width * n_sums * (2 if dense else 0.25))
     total = ordered_sum(parallel_map(dense_sum if dense else sparse_sum, ranges))
     total[:, :width] += total[:, width:] * leftover
     return total
