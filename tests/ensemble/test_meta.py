@@ -132,6 +132,20 @@ def test_categories_reach_the_members_and_survive_saving(model):
     assert_array_equal(reloaded(model.fit(frame, labels)).predict(frame), labels)
 
 
+def test_bagging_takes_several_outputs():
+    model = reloaded(
+        BaggingRegressor(n_estimators=30, oob_score=True, random_state=0).fit(X, X[:, :2])
+    )
+    assert model.predict(X).shape == model.oob_prediction_.shape == (len(X), 2)
+    assert model.oob_score_ > 0.9
+
+
+def test_bagging_never_hands_a_member_one_class():
+    rare = np.arange(12) == 0
+    model = BaggingClassifier(KNeighborsClassifier(1), 20, random_state=0).fit(X[:12], rare)
+    assert all(0 in rows for rows in model.estimators_samples_)
+
+
 def test_bagged_wine_trees():
     parts = train_test_split(
         X[y > 0][:, [0, 11]], y[y > 0], test_size=0.2, random_state=1, stratify=y[y > 0]

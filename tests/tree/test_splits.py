@@ -114,6 +114,23 @@ def test_same_tree_as_scikit_learn(criterion, limit):
     assert_allclose(ours.tree_.value[:2], theirs.tree_.value[:2])
 
 
+@pytest.mark.parametrize("criterion", ["absolute_error", "poisson"])
+def test_monotonic_constraint_holds(criterion):
+    X, y, w = sample(criterion, 300)
+    model = tree_for(criterion, monotonic_cst=[1, 0, 0]).fit(X, y, w)
+    grid = np.repeat(X[:40, None], 30, axis=1)
+    grid[:, :, 0] = np.linspace(-3, 3, 30)
+    steps = np.diff(model.predict(grid.reshape(-1, 3)).reshape(40, 30))
+    assert steps.min() >= 0 and steps.max() > 0
+
+
+def test_scale_of_weights_changes_nothing():
+    X, y, w = sample("gini")
+    plain, tiny = (tree_for("gini").fit(X, y, w * scale) for scale in (1, 1e-200))
+    assert_array_equal(tiny.apply(X), plain.apply(X))
+    assert tiny.tree_.weighted_n_node_samples[0] == pytest.approx(w.sum() * 1e-200, rel=1e-9, abs=0)
+
+
 def test_column_of_very_many_values():
     random = np.random.default_rng(0)
     X = random.permuted(np.tile(np.arange(70_000.0), (2, 1)), axis=1).T

@@ -87,13 +87,14 @@ def _rank_block(block: Any) -> tuple[np.ndarray, ...]:
     ordered = np.sort(columns, axis=1)
     is_new = ordered == ordered
     is_new[:, 1:] &= ordered[:, 1:] != ordered[:, :-1]
-    values, sizes = ordered[is_new], is_new.sum(axis=1)
+    values, sizes = ordered.ravel() if is_new.all() else ordered[is_new], is_new.sum(axis=1)
     checkpoint()
     codes = np.zeros(columns.shape, np.uint32)
     count_below(values, starts_of(sizes), columns, codes)
     widths = _width_of(sizes)
-    by_width = (codes[widths == i].astype(dtype, copy=False) for i, dtype in enumerate(_WIDTHS))
-    return values, sizes, *by_width
+    by_width = (codes if (widths == i).all() else codes[widths == i] for i in range(len(_WIDTHS)))
+    narrowed = (own.astype(kind, copy=False) for own, kind in zip(by_width, _WIDTHS, strict=True))
+    return values, sizes, *narrowed
 
 
 def rank_columns(X: Any, n_jobs: int | None = None) -> tuple[Ranks, SparseRanks | None]:

@@ -63,7 +63,7 @@ class Predictor:
         )
         pack(stored, self._places, self._levels, self._packed)
         # Large trees are read from memory once a block, so their blocks are longer.
-        longest = 4096 if len(feature) > 200 * len(trees) else 512
+        longest = 4096 if len(feature) > 200 * len(trees) else 1024
         self._block_rows = int(np.clip(_BLOCK_KEYS // (len(self._used) + 1), 32, longest))
 
     def sums(

@@ -104,7 +104,8 @@ def _bundle(by_column: np.ndarray, n_rows: int) -> Bundles:
     """Pack the first rows, each bundle taking the largest column left and then the smallest."""
     radices = by_column[:, :n_rows].max(axis=1).astype(np.int64) + 1
     largest = min(256, n_rows // _ROWS_PER_CODE)  # a larger histogram takes longer to unpack
-    waiting, digits, sizes, starts = deque(np.argsort(radices).tolist()), [], [], [0]
+    waiting, sizes, starts = deque(np.argsort(radices).tolist()), [], [0]
+    digits: list[tuple[int, int, int]] = []
     while waiting:
         column, size = waiting.pop(), 1
         while True:
