@@ -214,7 +214,7 @@ class Builder:
     def _plant(
         self, work: _Workspace, weights: np.ndarray, total_weight: float, features: np.ndarray
     ) -> None:
-        tree, rows = work.tree, weights.nonzero()[0]
+        tree, rows = work.tree, (weights > 0).nonzero()[0]  # a mask is far faster
         tree.rows[: len(rows)], tree.features[: len(features)], tree.pending[0] = rows, features, 0
         tree.nodes[0] = _ROOT
         work.stops[0] = len(rows)
