@@ -69,7 +69,11 @@ def swap(wants_ours: Callable[[str], bool]) -> None:
         public = import_module(f"sklearn.{path}")
         if name not in vars(public):
             continue
-        for module in {public, sys.modules[vars(public)[name].__module__]}:
+        home = vars(public)[name].__module__  # such as sklearn.metrics.cluster._unsupervised
+        packages = (home.rsplit(".", depth)[0] for depth in range(home.count(".")))
+        for module in {public, *(sys.modules[package] for package in packages)}:
+            if name not in vars(module):
+                continue
             if type(module) is ModuleType:
                 module.__class__ = type("SwappedModule", (ModuleType,), {})
             setattr(type(module), name, _SwappedName(name, ours, wants_ours))

@@ -73,6 +73,7 @@ VARIANTS = {
     "title": "Sales,,,\nExported,2024-01-01,,\n\n" + CLEAN,
     "group names": "Where,,When,\n" + CLEAN,
     "units": CLEAN.replace("note\n", "note\n,EUR,,\n"),
+    "ruled header": CLEAN.replace("note\n", "note\n---,-,,---\n"),
     "empty rows": CLEAN.replace("\n上海", "\n\n,,,\n  \n上海") + ",,,\n\n",
     "total": CLEAN + "Total,31250,,\n\nSource: the ledger\n",
     "bare sum": CLEAN + ",31250,,\n",

@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast, overload
 
 from numba import types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.extending import register_jitable
@@ -84,6 +86,32 @@ class Kernel(CPUDispatcher):
             return entry_point
 
 
+class _BlockLibrary(JITCodeLibrary):
+    """Code that is only ever linked into a kernel, which optimises and assembles it there."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalize_dynamic_globals()
+        self._finalized = True
+
+
+def _no_entry_point(library: Any, *_: Any) -> Any:
+    library._ensure_finalized()
+    return [].append  # never called; Numba wants a distinct built-in as a key
+
+
+class _BlockCompiler(Compiler):
+    """Skips the machine code of an `inlined` function, which is a third of all compile time."""
+
+    def compile_extra(self, function: Any) -> Any:
+        context = self.state.targetctx = self.state.targetctx.subtarget()
+        context.get_executable = _no_entry_point
+        self.state.library = _BlockLibrary(context.codegen(), function.__name__)
+        return super().compile_extra(function)
+
+
 def _options(reassociate: bool, allocates: bool) -> dict[str, Any]:
     return {
         # Explicit, or a callee would inherit its caller's. NaN and infinity keep their meaning.
@@ -124,4 +152,5 @@ def inlined(function: Any = None, /, *, reassociate: bool = False) -> Any:
     """Merge a function into the kernels that call it. Called from Python, it stays Python."""
     if function is None:
         return functools.partial(inlined, reassociate=reassociate)
-    return cast(Any, register_jitable(forceinline=True, **_options(reassociate, False)))(function)
+    options = {"forceinline": True, "pipeline_class": _BlockCompiler} | _options(reassociate, False)
+    return cast(Any, register_jitable(**options))(function)

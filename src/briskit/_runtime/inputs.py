@@ -117,6 +117,8 @@ def _check_target_shape(estimator: Any, y: Any, n_rows: int, multi_output: bool)
             f"This {type(estimator).__name__} estimator requires y to be passed, "
             "but the target y is None."
         )
+    if sp.issparse(y):
+        raise ValueError("A sparse y is not supported. Pass y.toarray().")
     if type(y) is not np.ndarray or y.ndim != 1 or y.dtype.kind == "c":
         if multi_output and np.ndim(np.asarray(y)) == 2:
             y = check_array(y, dtype=None, ensure_all_finite=False, input_name="y")

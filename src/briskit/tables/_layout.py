@@ -111,7 +111,7 @@ def _share_of_values(column: pd.Series) -> float | None:
 
 def _without_units_row(chunk: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """Drop a first row that has words, and no values, above the columns of numbers."""
-    has_unit = False
+    has_unit = set("".join(chunk.iloc[0].astype(str))) <= set("-= ")  # or it rules the header off
     for _, column in chunk.head(30).items():
         first = _share_of_values(column.iloc[:1])
         if first == 1:
