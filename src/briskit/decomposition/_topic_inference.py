@@ -43,13 +43,15 @@ class Corpus(NamedTuple):
         return len(self.bounds) - 1
 
 
-def expected_logs(parameters: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
+def expected_logs(
+    parameters: np.ndarray, columns: np.ndarray | None, n_jobs: int | None
+) -> np.ndarray:
     """E[log p] where each row gives a Dirichlet distribution of p; for all columns, or some."""
     totals = parameters.sum(axis=1, dtype=np.float64)
     chosen = parameters.copy() if columns is None else parameters.take(columns, axis=1)
     logs = np.ascontiguousarray(chosen, np.float64)
     flat = logs.reshape(-1)
-    map_chunks(lambda start, stop: digamma_in_place(flat[start:stop]), len(flat), 3)
+    map_chunks(lambda start, stop: digamma_in_place(flat[start:stop]), len(flat), 3, n_jobs)
     digamma_in_place(totals)
     logs -= totals[:, None]
     return logs
@@ -62,17 +64,25 @@ def _aligned(size: int) -> np.ndarray:
     return spare[start : start + size]
 
 
-def _dirichlet_term(prior: float, parameters: np.ndarray, logs: np.ndarray) -> float:
+def _dirichlet_term(
+    prior: float, parameters: np.ndarray, logs: np.ndarray, n_jobs: int | None
+) -> float:
     """Minus the divergence of each row's Dirichlet distribution from the prior, summed."""
     n_rows, size = parameters.shape
     parameters = parameters.astype(np.float64, copy=False)
-    total = np.sum((prior - parameters) * logs + gammaln(parameters) - gammaln(prior))
+
+    def sum_rows(start: int, stop: int) -> float:
+        moved = parameters[start:stop] != prior  # the others, often most, add nothing
+        values = parameters[start:stop][moved]
+        return np.sum((prior - values) * logs[start:stop][moved] + gammaln(values) - gammaln(prior))
+
+    total = sum(map_chunks(sum_rows, n_rows, 20 * size, n_jobs))
     return total + n_rows * gammaln(prior * size) - gammaln(parameters.sum(axis=1)).sum()
 
 
-def topic_bound(components: np.ndarray, prior: float) -> float:
+def topic_bound(components: np.ndarray, prior: float, n_jobs: int | None) -> float:
     """The part of the bound that the topics give, whatever the documents."""
-    return _dirichlet_term(prior, components, expected_logs(components))
+    return _dirichlet_term(prior, components, expected_logs(components, None, n_jobs), n_jobs)
 
 
 class Posterior:
@@ -92,7 +102,7 @@ class Posterior:
         n_jobs: int | None,
     ) -> None:
         self.corpus, self.gammas, self._prior, self._n_jobs = corpus, gammas, prior, n_jobs
-        logs = expected_logs(components, corpus.columns)
+        logs = expected_logs(components, corpus.columns, n_jobs)
         self._word_shifts = logs.max(axis=0)
         logs -= self._word_shifts
         self._betas = np.exp(np.maximum(logs, LOWEST_EXPONENT, out=logs), out=logs).T.copy()
@@ -138,9 +148,9 @@ class Posterior:
     def bound(self) -> float:
         """The documents' part of the lower bound on the log-likelihood."""
         counts, words, bounds, _ = self.corpus
-        logs = expected_logs(self.gammas)
+        logs = expected_logs(self.gammas, None, self._n_jobs)
         # A word's log-likelihood is log(count / ratio), once the scaling of both factors is undone.
         likelihoods = np.divide(counts, self._ratios, out=np.ones_like(counts), where=counts > 0)
         shifts = self._word_shifts.take(words) + logs.max(axis=1).repeat(np.diff(bounds))
         total = np.sum(counts * (np.log(likelihoods) + shifts))
-        return total + _dirichlet_term(self._prior, self.gammas, logs)
+        return total + _dirichlet_term(self._prior, self.gammas, logs, self._n_jobs)

@@ -195,7 +195,8 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
 
     @property
     def exp_dirichlet_component_(self) -> np.ndarray:
-        return np.exp(expected_logs(self.components_)).astype(self.components_.dtype, copy=False)
+        logs = expected_logs(self.components_, None, self.n_jobs)
+        return np.exp(logs).astype(self.components_.dtype, copy=False)
 
     @property
     def _n_features_out(self) -> int:
@@ -279,7 +280,7 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
         return mixtures.astype(self.components_.dtype, copy=False)
 
     def _bound(self, posterior: Posterior, repeats: float = 1.0) -> float:
-        topics = topic_bound(self.components_, self.topic_word_prior_)
+        topics = topic_bound(self.components_, self.topic_word_prior_, self.n_jobs)
         return float(repeats * posterior.bound() + topics)
 
     def _perplexity(self, posterior: Posterior, repeats: float = 1.0) -> float:

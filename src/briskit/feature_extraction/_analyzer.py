@@ -1,15 +1,14 @@
 """From raw documents to terms, in batches.
 
-Reading the documents and any code of the user's happen in the calling thread, in order. All that
-is left for `Analyzer.terms` is our own, and runs on the pool.
+Reading the documents and any code of the user's happen in the calling thread, in order. Only
+our own steps run on the pool.
 """
 
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from briskit._runtime.threads import checkpoint, parallel_map
 from briskit.feature_extraction._matrix import MAX_ROWS
@@ -43,8 +42,7 @@ def _drop_marks(run: re.Match[str]) -> str:
     return "".join([c for c in run[0] if not unicodedata.combining(c)])
 
 
-@dataclass(frozen=True)
-class Preprocessor:
+class Preprocessor(NamedTuple):
     """Lowers the case of a document, and strips its accents."""
 
     lowercase: bool
@@ -63,8 +61,7 @@ class Preprocessor:
         return _NOT_ASCII.sub(_drop_marks, text)
 
 
-@dataclass(frozen=True)
-class Analyzer:
+class Analyzer(NamedTuple):
     """A vectoriser's steps. Called on one document, it gives that document's terms."""
 
     decode: Callable[[Any], Any] | None
@@ -75,6 +72,8 @@ class Analyzer:
     sizes: tuple[int, int] = (1, 1)
 
     def __call__(self, document: Any) -> list[Any]:
+        if self.unit == "word" and self.sizes == (1, 1):
+            return self._tokens(self.decode(document) if self.decode else document)
         (terms,) = self.map_batches(lambda terms: terms, [document])
         return terms.terms if isinstance(terms, Listed) else terms.strings()
 
@@ -82,21 +81,23 @@ class Analyzer:
         self, function: Callable[[Spans | Listed], Result], documents: Iterable[Any]
     ) -> list[Result]:
         """The results of a function of each batch's terms, in order."""
-        read, cut, per_term = self._stages()
-        size = _BATCH_TERMS * per_term // (self.sizes[1] - self.sizes[0] + 1)
-        batches = _batches(documents, self.decode, read, size)
+        size = _BATCH_TERMS // (self.sizes[1] - self.sizes[0] + 1)
+        tokenize = batch_form(self.tokenize)
+        if callable(self.unit) or (self.unit == "word" and tokenize is None):
+            # Python objects gain nothing from threads, and are best used while in the cache.
+            listed = _batches(documents, self.decode, self._tokens, size // 4)
+            return [function(self._join_tokens(batch)) for batch in listed]
+        read, cut = self._stages(tokenize)
+        batches = _batches(
+            documents, self.decode, read, size * _BYTES_PER_WORD if tokenize else size
+        )
         results: list[Result] = []
         while held := list(islice(batches, _BATCHES_HELD)):
             results += parallel_map(lambda batch: function(cut(batch)), held)
         return results
 
-    def _stages(self) -> tuple[Callable[[Any], Any], Callable[[list[Any]], Spans | Listed], int]:
-        """What is done to each document, what then to each batch, and the length of a term."""
-        if callable(self.unit):
-            return lambda document: list(self.unit(document)), Listed.of, 1
-        tokenize = batch_form(self.tokenize)
-        if self.unit == "word" and tokenize is None:
-            return self._own_tokens, self._join_own_tokens, 1
+    def _stages(self, tokenize: Any) -> tuple[Callable[[Any], str], Callable[[list[str]], Spans]]:
+        """What the calling thread does to each document, and what the pool does to each batch."""
         preprocess = self.preprocess
         ours = type(preprocess) is Preprocessor and not callable(preprocess.accents)
 
@@ -108,13 +109,15 @@ class Analyzer:
             return (character_ngrams if self.unit == "char" else inner_ngrams)(texts, self.sizes)
 
         read = require_text if ours else lambda document: require_text(preprocess(document))
-        return read, cut, _BYTES_PER_WORD if tokenize else 1
+        return read, cut
 
-    def _own_tokens(self, document: Any) -> list[Any]:
+    def _tokens(self, document: Any) -> list[Any]:
+        if callable(self.unit):
+            return list(self.unit(document))
         tokens = self.tokenize(self.preprocess(document))
         return [t for t in tokens if t not in self.stop_words] if self.stop_words else list(tokens)
 
-    def _join_own_tokens(self, documents: list[list[Any]]) -> Spans | Listed:
+    def _join_tokens(self, documents: list[list[Any]]) -> Spans | Listed:
         tokens = Listed.of(documents)
         return tokens if self.sizes == (1, 1) else word_ngrams(spans_of(*tokens), self.sizes)
 

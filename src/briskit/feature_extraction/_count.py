@@ -16,7 +16,8 @@ from sklearn.utils.metadata_routing import UNUSED
 from briskit._runtime.parameters import NONE, Rule, fraction, integer
 from briskit._runtime.state import Derived, expect
 from briskit.feature_extraction._matrix import ONES, Rows, assemble, count_rows
-from briskit.feature_extraction._vectorizer import WORD_PATTERN, Vectorizer
+from briskit.feature_extraction._tokenizers import WORD_PATTERN
+from briskit.feature_extraction._vectorizer import Vectorizer
 from briskit.feature_extraction._vocabulary import Census, ColumnFinder, check_columns
 
 _TERMS = Rule(

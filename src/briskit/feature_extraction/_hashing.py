@@ -9,7 +9,8 @@ from briskit._runtime.parameters import BOOLEAN, integer
 from briskit.feature_extraction._matrix import ONES, Rows, assemble, count_rows
 from briskit.feature_extraction._murmur import hashed
 from briskit.feature_extraction._spans import Listed, Spans, spans_of
-from briskit.feature_extraction._vectorizer import NORM, WORD_PATTERN, Vectorizer, check_documents
+from briskit.feature_extraction._tokenizers import WORD_PATTERN
+from briskit.feature_extraction._vectorizer import NORM, Vectorizer, check_documents
 from briskit.feature_extraction._weighting import weigh
 
 

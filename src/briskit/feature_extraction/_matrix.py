@@ -1,5 +1,7 @@
 """From the columns of a batch's terms to rows of counts, and from those to a sparse matrix."""
 
+import copy
+import functools
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -65,10 +67,14 @@ def count_rows(columns: np.ndarray, weights: np.ndarray, bounds: np.ndarray) -> 
     return Rows(columns[:size].copy(), counts[:size].copy(), bounds)
 
 
-def sparse_matrix(data: Any, indices: Any, indptr: Any, shape: tuple[int, int]) -> Any:
-    """A CSR matrix, of the class that scikit-learn's configuration asks for."""
-    kind = sp.csr_array if get_config()["sparse_interface"] == "sparray" else sp.csr_matrix
-    return kind((data, indices, indptr), shape=shape)
+def csr_class() -> type:
+    """The kind of sparse matrix that scikit-learn's configuration asks for."""
+    return sp.csr_array if get_config()["sparse_interface"] == "sparray" else sp.csr_matrix
+
+
+@functools.lru_cache(maxsize=16)
+def _blank_row(kind: type, n_columns: int) -> Any:
+    return kind((1, n_columns))
 
 
 def assemble(batches: list[Rows], n_columns: int, dtype: Any, binary: bool) -> Any:
@@ -88,6 +94,10 @@ def assemble(batches: list[Rows], n_columns: int, dtype: Any, binary: bool) -> A
             raise ValueError(f"A count of {lost[0]} does not fit dtype={data.dtype}.")
 
     parallel_map(place, range(len(batches)))
-    matrix = sparse_matrix(data, indices, indptr, (tops[-1], n_columns))
+    if tops[-1] == 1:  # SciPy's constructor would take longer than one document does
+        matrix = copy.copy(_blank_row(csr_class(), n_columns))
+        matrix.data, matrix.indices, matrix.indptr = data, indices, indptr
+    else:
+        matrix = csr_class()((data, indices, indptr), shape=(tops[-1], n_columns))
     matrix.has_canonical_format = True
     return matrix

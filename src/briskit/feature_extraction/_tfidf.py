@@ -13,8 +13,9 @@ from briskit._runtime.inputs import check_features
 from briskit._runtime.parameters import BOOLEAN
 from briskit._runtime.state import FLOATS, expect, expect_array
 from briskit.feature_extraction._count import CountVectorizer
-from briskit.feature_extraction._matrix import sparse_matrix
-from briskit.feature_extraction._vectorizer import NORM, WORD_PATTERN
+from briskit.feature_extraction._matrix import csr_class
+from briskit.feature_extraction._tokenizers import WORD_PATTERN
+from briskit.feature_extraction._vectorizer import NORM
 from briskit.feature_extraction._weighting import NO_IDF, document_frequencies, weigh
 
 
@@ -82,16 +83,16 @@ class TfidfTransformer(
             counts = sp.csr_array(counts)
         elif copy or not counts.data.flags.writeable:
             counts = counts.copy()
-        result = sparse_matrix(counts.data, counts.indices, counts.indptr, counts.shape)
-        return counts if type(counts) is type(result) else result
+        return counts if type(counts) is csr_class() else csr_class()(counts)
 
     def _learn(self, counts: Any) -> Self:
         n_documents, self.n_features_in_ = counts.shape
-        vars(self).pop("idf_", None)
         if self.use_idf:
             extra = int(self.smooth_idf)
             rarity = (n_documents + extra) / (document_frequencies(counts) + extra)
-            self.idf_ = (1 + np.log(rarity)).astype(counts.dtype, copy=False)
+            self.idf_: np.ndarray = (1 + np.log(rarity)).astype(counts.dtype, copy=False)
+        elif hasattr(self, "idf_"):
+            del self.idf_
         return self
 
     def _weigh(self, counts: Any) -> Any:

@@ -25,6 +25,7 @@ from briskit.feature_extraction._scanning import find_tokens, find_words
 from briskit.feature_extraction._spans import Spans, spans_of
 from briskit.feature_extraction._table import TermTable
 
+WORD_PATTERN = r"(?u)\b\w\w+\b"
 STOP_WORDS = one_of("english") | instance_of(list, tuple, set, frozenset) | NONE
 
 # Each search for a closing mark gives up at the next opening one, which keeps the time linear.
@@ -34,6 +35,7 @@ _MARKUP = re.compile(
     r"|[/!?]?[A-Za-z][\w:-]*+(?:\s[^<>]*+)?/?>)",
     re.DOTALL,
 )
+_WORD = re.compile(WORD_PATTERN)
 _ENTITY = re.compile(r"&#?\w{1,32};")
 
 
@@ -84,6 +86,8 @@ class _Stems:
 
 def split_words(text: str) -> list[str]:
     """The tokens of the default `token_pattern`, with combining marks kept in their words."""
+    if len(text) < 300 and text.isascii():  # it has no marks, and is too short to repay kernels
+        return _WORD.findall(text)
     return find_words([text]).strings()
 
 

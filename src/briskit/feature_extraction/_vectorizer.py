@@ -5,18 +5,18 @@ import os
 import re
 import warnings
 from collections.abc import Callable, Iterable
-from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from briskit._runtime.estimator import Estimator
-from briskit._runtime.parameters import BOOLEAN, CALLABLE, NONE, Rule, instance_of, one_of
+from briskit._runtime.parameters import BOOLEAN, CALLABLE, NONE, Rule, instance_of, integer, one_of
 from briskit.feature_extraction._analyzer import Analyzer, Preprocessor
 from briskit.feature_extraction._spans import Listed, Spans
 from briskit.feature_extraction._tokenizers import (
     STOP_WORDS,
+    WORD_PATTERN,
     TextTokenizer,
     split_words,
     stop_word_set,
@@ -24,14 +24,12 @@ from briskit.feature_extraction._tokenizers import (
 
 Result = TypeVar("Result")
 
-WORD_PATTERN = r"(?u)\b\w\w+\b"
 NORM = one_of("l1", "l2") | NONE
+_SIZE = integer(1)
 _SIZES = Rule(
     "a pair of positive ints",
     lambda value: (
-        isinstance(value, tuple | list)
-        and len(value) == 2
-        and all(isinstance(n, int | Integral) and n > 0 for n in value)
+        isinstance(value, tuple | list) and len(value) == 2 and all(map(_SIZE.accepts, value))
     ),
 )
 
@@ -181,7 +179,8 @@ class Vectorizer(Estimator):
         if words := stop_word_set(self.get_stop_words()):
             with contextlib.suppress(Exception):  # users' code need not accept a bare word
                 steps = self.build_preprocessor(), self.build_tokenizer()
-                return sorted(set(Analyzer(None, "word", *steps, words)(" ".join(words))))
+                tokens = Analyzer(None, "word", *steps, words)(" ".join(words))
+                return sorted(set(tokens) - {"", " "})
         return []
 
     def __sklearn_tags__(self) -> Any:

@@ -2,13 +2,14 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import count, repeat
 from typing import Any
 
 import numpy as np
 
 from briskit._runtime.compile import kernel
+from briskit._runtime.state import expect_indices
 from briskit._runtime.threads import parallel_map
 from briskit._runtime.vector import prefetch
 from briskit.feature_extraction._alphabet import alphabetical_order
@@ -159,19 +160,23 @@ class ColumnFinder:
     def find(self, terms: Spans | Listed) -> np.ndarray:
         """Each term's column, or -1."""
         if isinstance(terms, Listed):
-            columns = map(self._vocabulary.get, terms.terms, repeat(-1))
-            return np.fromiter(columns, np.int32, len(terms.terms))
+            return self._as_array(map(self._vocabulary.get, terms.terms, repeat(-1)))
         with self._lock:
             if self._table is None:
                 self._table = self._build_table()
         numbers = self._table.find(terms)
         return numbers if self._columns is None else self._columns.take(numbers)
 
+    def _as_array(self, columns: Iterable[Any]) -> np.ndarray:
+        array = np.fromiter(columns, np.int32)
+        expect_indices("vocabulary_", array, self._size, start=-1)  # users can edit the dict
+        return array
+
     def _build_table(self) -> TermTable:
         words = [term for term in self._vocabulary if isinstance(term, str)]
         all_words = len(words) == self._size
         values = self._vocabulary.values() if all_words else map(self._vocabulary.get, words)
-        columns = np.fromiter(values, np.int32, len(words))
+        columns = self._as_array(values)
         in_order = (columns == np.arange(len(words))).all()
         self._columns = None if in_order else np.append(columns, np.int32(-1))
         table = TermTable(len(words))
