@@ -8,7 +8,7 @@ from benchmarks import publish
 from benchmarks.child import in_child
 from benchmarks.workload import all_workloads
 
-STUDIES = "study-tables", "study-startup", "study-cluster"
+STUDIES = "study-sweep", "study-tables", "study-startup", "study-cluster"
 
 
 def run(workload, contenders):

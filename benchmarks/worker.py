@@ -9,8 +9,8 @@ from pathlib import Path
 from benchmarks.child import answer
 from benchmarks.workload import all_workloads
 
-ENOUGH_SECONDS = 1.5  # repeat until the runs after the warm-up have taken this long
-LONG_RUN_SECONDS = 6  # a peer that takes longer gains nothing from a warm-up, and runs once
+ENOUGH_SECONDS = 1.0  # repeat until the runs after the warm-up have taken this long
+LONG_RUN_SECONDS = 3  # a peer that takes longer gains little from a warm-up, and runs once
 MAX_RUNS = 200
 MEASURES_MEMORY = platform.libc_ver()[0] == "glibc"
 

@@ -27,5 +27,5 @@ for model, panel in zip(models, ax, strict=False):
     print(title)
     plots.plot_decision_regions(model, X, y, class_names=names, ax=panel).set_title(title)
 tree = DecisionTreeClassifier(max_depth=2, random_state=0).fit(X_train, y_train)
-plots.plot_tree(tree, class_names=list(names), filled=True, ax=ax[5])
+plots.plot_tree(tree, class_names=list(names), filled=True, impurity=False, fontsize=8, ax=ax[5])
 save("classifiers")

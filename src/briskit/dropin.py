@@ -11,7 +11,6 @@ import sysconfig
 import traceback
 from collections.abc import Callable, Iterator
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -39,8 +38,6 @@ MODULES = (
 def owned_names() -> Iterator[tuple[str, str, Any]]:
     """The module, name and object of each public class and function that is briskit's own."""
     for path in MODULES:
-        if find_spec(f"briskit.{path.partition('.')[0]}") is None:
-            continue
         module = import_module(f"briskit.{path}")
         for name in module.__all__:
             if getattr(getattr(module, name), "__module__", "").startswith("briskit."):

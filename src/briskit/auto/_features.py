@@ -72,9 +72,11 @@ class Features:
 
 def word_counter() -> Any:
     """Counts words and word pairs in any script. Hashing needs no vocabulary, and so no fit."""
-    from sklearn.feature_extraction.text import HashingVectorizer
+    from briskit.feature_extraction.text import HashingVectorizer, TextTokenizer
 
     return HashingVectorizer(
+        tokenizer=TextTokenizer(),
+        token_pattern=None,
         ngram_range=(1, 2),
         n_features=WORD_BUCKETS,
         alternate_sign=False,

@@ -131,7 +131,7 @@ def _learners(view: str, X: Any, n_classes: int, wishes: Wishes) -> list[tuple[C
         )
     if wishes.family == "mlp" or (wishes.family is None and view != "words"):
         network = (MLPClassifier if n_classes else MLPRegressor)(
-            (64, 64), batch_size=256, random_state=wishes.seed
+            hidden_layer_sizes=(64, 64), batch_size=256, random_state=wishes.seed
         )
         learners.append((Candidate("mlp", view, {"units": 64}), network))
     return learners

@@ -11,10 +11,11 @@ from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from briskit.tree._export import COLOURS
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# The palette of Okabe and Ito. Markers and line styles repeat what the colours say.
-COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#F0E442"]
+# Markers and line styles repeat what the colours say.
 BLUE, ORANGE, GREY = COLOURS[0], COLOURS[1], "#888888"
 MARKERS = "os^DvPX*<>h"
 LINE_STYLES = ["-", "--", "-.", ":", (0, (5, 1))]

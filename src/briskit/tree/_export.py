@@ -10,6 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from briskit._runtime import parameters as rules
 
+# The palette of Okabe and Ito, which colour-blind readers can tell apart.
+COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#F0E442"]
 _RULES = {
     "max_depth": rules.integer(0) | rules.NONE,
     "feature_names": rules.ARRAY_LIKE | rules.NONE,
@@ -266,15 +268,17 @@ def plot_tree(
 
 
 def _colours(wording: _Wording) -> np.ndarray:
-    """A hue for each node's leading class, paler the smaller its lead or the lower its value."""
-    from matplotlib.colors import hsv_to_rgb
+    """A colour for each node's leading class, paler the smaller its lead or the lower its value."""
+    from matplotlib.colors import to_rgba_array
 
     tree = wording.tree
     if wording.classes is not None and len(wording.classes) > 1:
         shares = np.sort(tree.value[:, 0], axis=1)
-        hues = tree.value[:, 0].argmax(axis=1) / len(wording.classes)
+        leaders = tree.value[:, 0].argmax(axis=1)
         strength = (shares[:, -1] - shares[:, -2]) / (1 - shares[:, -2])
     else:
         values = tree.value[:, 0, 0] if tree.n_outputs == 1 else -tree.impurity
-        hues, strength = np.zeros(len(values)), (values - values.min()) / (np.ptp(values) or 1)
-    return hsv_to_rgb(np.column_stack([(hues + 0.07) % 1, 0.6 * strength, np.ones(len(hues))]))
+        leaders = np.zeros(len(values), int)
+        strength = (values - values.min()) / (np.ptp(values) or 1)
+    full = to_rgba_array(COLOURS)[leaders % len(COLOURS), :3]
+    return 1 - 0.55 * strength[:, None] * (1 - full)

@@ -1,0 +1,132 @@
+"""Every estimator with its defaults, beside scikit-learn's, on inputs that nothing was tuned to.
+
+python -m benchmarks.studies.sweep NAME [INPUT ...] times one estimator.
+"""
+
+import inspect
+import pkgutil
+import time
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from sklearn.base import is_regressor
+from sklearn.datasets import make_classification
+from sklearn.utils import get_tags
+
+from benchmarks.child import answer, in_child
+
+# Rows of the "tall" input; the peer's time sets them. Others scale from that.
+ROWS = {
+    "cluster.AgglomerativeClustering": 3000,
+    "cluster.BisectingKMeans": 100_000,
+    "cluster.DBSCAN": 10_000,
+    "cluster.KMeans": 100_000,
+    "decomposition.PCA": 1_000_000,
+    "discriminant_analysis.LinearDiscriminantAnalysis": 300_000,
+    "ensemble.AdaBoostClassifier": 4000,
+    "ensemble.AdaBoostRegressor": 4000,
+    "ensemble.BaggingClassifier": 4000,
+    "ensemble.BaggingRegressor": 4000,
+    "ensemble.HistGradientBoostingClassifier": 10_000,
+    "ensemble.HistGradientBoostingRegressor": 10_000,
+    "ensemble.RandomForestClassifier": 4000,
+    "ensemble.RandomForestRegressor": 2000,
+    "linear_model.ElasticNet": 300_000,
+    "linear_model.Lasso": 300_000,
+    "linear_model.LinearRegression": 1_000_000,
+    "linear_model.LogisticRegression": 300_000,
+    "linear_model.Perceptron": 100_000,
+    "linear_model.RANSACRegressor": 100_000,
+    "linear_model.Ridge": 1_000_000,
+    "linear_model.SGDClassifier": 30_000,
+    "linear_model.SGDRegressor": 100_000,
+    "manifold.TSNE": 500,
+    "neighbors.KNeighborsClassifier": 15_000,
+    "neighbors.KNeighborsRegressor": 15_000,
+    "neural_network.MLPClassifier": 1000,
+    "neural_network.MLPRegressor": 1000,
+    "preprocessing.MinMaxScaler": 1_000_000,
+    "preprocessing.StandardScaler": 1_000_000,
+    "svm.LinearSVC": 100_000,
+    "svm.SVC": 4000,
+    "svm.SVR": 3000,
+    "tree.DecisionTreeClassifier": 15_000,
+    "tree.DecisionTreeRegressor": 15_000,
+}
+INPUTS = "150 rows", "tall", "float32", "DataFrame", "wide", "sparse"
+
+
+def make_input(kind, n_rows):
+    shapes = {"150 rows": (150, 6), "wide": (min(1000, max(100, n_rows // 40)), 1000)}
+    n_rows, n_columns = shapes.get(kind, (min(n_rows, 50_000) if kind == "sparse" else n_rows, 20))
+    X, labels = make_classification(n_rows, n_columns, n_informative=4, n_classes=3, random_state=0)
+    amounts = X[:, :4].sum(axis=1) + labels
+    if kind == "sparse":
+        noise = sp.random_array((n_rows, 2000), density=0.01, rng=0)
+        X = sp.hstack([sp.csr_array(X * (X > 1)), noise], format="csr")
+    X = (
+        X.astype(np.float32)
+        if kind == "float32"
+        else pd.DataFrame(X).add_prefix("x")
+        if kind == "DataFrame"
+        else X
+    )
+    return X, labels, amounts
+
+
+def best_time(call, warm_up):
+    times = []
+    while len(times) <= warm_up or (sum(times[warm_up:]) < 0.15 and len(times) < 20):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def times_of(package, name, X, labels, amounts):
+    cls = pkgutil.resolve_name(f"{package}.{name}")
+    options = {"random_state": 0} | ({"n_components": 3} if name.endswith("PCA") else {})
+    if package == "sklearn" and X.shape[0] > 150 and "Bagging" not in name:  # where threads help
+        options["n_jobs"] = -1
+    model = cls(**{k: v for k, v in options.items() if k in inspect.signature(cls).parameters})
+    if sp.issparse(X) and not (get_tags(model).input_tags.sparse and "Scaler" not in name):
+        return None
+    y, warm_up = amounts if is_regressor(model) else labels, int(package == "briskit")
+    times = {"fit": best_time(lambda: model.fit(X, y), warm_up)}
+    if method := next((m for m in ("predict", "transform") if hasattr(model, m)), None):
+        times["apply"] = (
+            best_time(lambda: getattr(model, method)(X), warm_up)
+            if name.split(".")[1] not in ("DBSCAN", "TSNE")
+            else None
+        )
+    return times
+
+
+def measure(name, *kinds):
+    """For each input, how many times faster briskit fits, and then predicts or transforms."""
+    name, ratios = next(path for path in ROWS if path.endswith(f".{name}")), {}
+    for kind in kinds or INPUTS:
+        data = make_input(kind, ROWS[name])
+        theirs = times_of("sklearn", name, *data)
+        if ours := theirs and times_of("briskit", name, *data):
+            ratios[kind] = [round(theirs[step] / ours[step], 2) for step in theirs if theirs[step]]
+    return ratios
+
+
+def run(contenders):
+    def cell(ratios):
+        return " / ".join(
+            f"{r:.0f}" if r >= 10 else f"{r:.1f}" if r >= 1 else f"**{r:.2f}**" for r in ratios
+        )
+
+    rows = []
+    for name in (path.partition(".")[2] for path in ROWS):
+        ratios = in_child(__name__, name)
+        print(f"  {name:<32} {ratios}", flush=True)
+        rows.append([name, *(cell(ratios.get(kind, ())) for kind in INPUTS)])
+    return ["Estimator", *INPUTS], rows
+
+
+if __name__ == "__main__":
+    answer(measure)
