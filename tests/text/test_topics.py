@@ -39,6 +39,7 @@ def test_digamma():
         {"n_components": 19, "doc_topic_prior": 0.5, "topic_word_prior": 0.3},
         {"learning_method": "online", "batch_size": 25},
         {"max_doc_update_iter": 0},
+        {"doc_topic_prior": 0.005, "topic_word_prior": 0.5},  # most topics fade from a document
         {"n_components": 3, "evaluate_every": 1, "perp_tol": 2.0, "max_iter": 20},
     ],
 )
@@ -67,6 +68,12 @@ def test_no_word_is_lost_to_underflow(dtype):
     assert result.dtype == dtype
     assert_allclose(result[0], gamma, atol=1e-2)
     assert_allclose(result.sum(), 1 + document.sum(), rtol=1e-6)
+
+
+def test_a_faint_topic_still_gets_the_words_that_only_it_has():
+    model = LatentDirichletAllocation(2, doc_topic_prior=1e-3, max_iter=0).fit([[1.0, 1.0]])
+    model.components_ = np.array([[100, 1e-3], [1e-3, 100]])
+    assert_allclose(model.transform([[50, 0.004]], normalize=False), [[50.001, 0.005]])
 
 
 def test_topics_are_recovered_with_their_words_and_documents():

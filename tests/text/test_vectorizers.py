@@ -178,6 +178,13 @@ def test_many_batches_on_any_number_of_threads(name, options):
     assert_array_equal(results[0].data, results[1].data)
 
 
+def test_a_vocabulary_that_outgrows_its_table_many_times():
+    words = [f"{i:x}{'_' * (1 + i % 17)}" for i in range(300_000)]
+    model = CountVectorizer()
+    assert (model.fit_transform([" ".join(words[i::60] * 2) for i in range(60)]).sum(0) == 2).all()
+    assert list(model.vocabulary_) == sorted(words)
+
+
 def test_a_count_too_large_for_one_sort_key():
     model, n = CountVectorizer(analyzer="char", max_df=1), _matrix.MAX_WEIGHT + 5
     assert model.fit_transform(["a" * n + "b", "c"]).toarray().tolist() == [[n, 1, 0], [0, 0, 1]]

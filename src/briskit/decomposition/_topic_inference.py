@@ -113,13 +113,13 @@ class Posterior:
         def infer(start: int, stop: int) -> None:
             bounds = corpus.bounds[start : stop + 1]
             width = -(-int((bounds[1:] - bounds[:-1]).max()) // _BLOCK) * _BLOCK
-            scratch = _aligned(2 * padded_topics + (2 + n_topics) * width)
-            by_topic, by_word = scratch[: 2 * padded_topics], scratch[2 * padded_topics :]
+            scratch = _aligned(3 * padded_topics + (2 + n_topics) * width)
+            by_topic, by_word = scratch[: 3 * padded_topics], scratch[3 * padded_topics :]
             infer_documents(
                 *(corpus.counts, corpus.words, bounds, self._betas, prior, max_steps, tolerance),
                 *(gammas[start:stop], self._thetas[start:stop], self._ratios),
-                *(by_topic.reshape(2, -1), by_word[: 2 * width].reshape(2, width)),
-                by_word[2 * width :],
+                *(by_topic.reshape(3, -1), by_word[: 2 * width].reshape(2, width)),
+                *(by_word[2 * width :], np.empty(n_topics, np.int64)),
             )
 
         step_work = 60 + n_topics * (3 + 0.1 * len(corpus.counts) / corpus.n_documents)

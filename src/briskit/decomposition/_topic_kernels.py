@@ -13,6 +13,7 @@ from briskit._runtime.compile import inlined, kernel
 from briskit._runtime.vector import broadcast, lane_sum, lanes, load, multiply_add, store
 
 LOWEST_EXPONENT = -300.0  # a product of two such powers of e is still a normal float
+_FAINT = 1e-30  # a theta so small seldom changes any digit, and most are with many topics
 
 
 @inlined(reassociate=True)
@@ -46,21 +47,33 @@ def _update_theta(gamma: np.ndarray, largest: float, theta: np.ndarray) -> None:
 def _update_ratios(
     theta: np.ndarray,
     n_topics: int,
+    above: float,
     beta: np.ndarray,
     counts: np.ndarray,
     width: int,
     ratios: np.ndarray,
-) -> None:
-    """Each word's count over the sum of theta * beta."""
-    step = lanes(beta)
+    live: np.ndarray,
+) -> tuple[int, float]:
+    """Each word's count over the sum of theta * beta, for the topics with theta `above` a value.
+
+    Those topics are listed in `live`. Return their number, and the sum of the ratios.
+    """
+    n_live, step, total = 0, lanes(beta), broadcast(0.0, beta)
+    for k in range(n_topics):
+        live[np.uint64(n_live)] = k
+        n_live += theta[k] > above
     for word in range(0, width, 2 * step):
         left = right = broadcast(0.0, beta)
-        for k in range(n_topics):
-            share = broadcast(theta[k], beta)
+        for i in range(n_live):
+            k = live[i]
+            share = broadcast(theta[np.uint64(k)], beta)
             left = multiply_add(share, load(beta, k * width + word), left)
             right = multiply_add(share, load(beta, k * width + word + step), right)
-        store(ratios, word, load(counts, word) / left)
-        store(ratios, word + step, load(counts, word + step) / right)
+        left, right = load(counts, word) / left, load(counts, word + step) / right
+        store(ratios, word, left)
+        store(ratios, word + step, right)
+        total += left + right
+    return n_live, lane_sum(total)
 
 
 @inlined
@@ -88,14 +101,16 @@ def infer_documents(
     by_topic: np.ndarray,
     by_word: np.ndarray,
     beta: np.ndarray,
+    live: np.ndarray,
 ) -> None:
     """Iterate each document's gamma to its fixed point, and keep its last theta and ratios.
 
-    The last three arrays are scratch. `beta` takes the document's words in a row for each topic,
+    The last four arrays are scratch. `beta` takes the document's words in a row for each topic,
     padded with words of count zero to whole pairs of vectors.
     """
     n_topics, block = betas.shape[1], 2 * lanes(beta)
-    gamma, theta, own_counts, ratios = by_topic[0], by_topic[1], by_word[0], by_word[1]
+    gamma, updated, theta = by_topic[0], by_topic[1], by_topic[2]
+    own_counts, ratios = by_word[0], by_word[1]
     for document in range(len(bounds) - 1):
         first, length = bounds[document], bounds[document + 1] - bounds[document]
         width = (length + block - 1) // block * block
@@ -110,14 +125,24 @@ def infer_documents(
             largest = max(largest, gamma[k])
         for step in range(max_steps + 1):
             _update_theta(gamma, largest, theta)
-            _update_ratios(theta, n_topics, beta, own_counts, width, ratios)
+            # A topic gets at most theta * total words: leave it out only if that rounds away.
+            for above in (_FAINT, -1.0):
+                n_live, total = _update_ratios(
+                    theta, n_topics, above, beta, own_counts, width, ratios, live
+                )
+                if n_live == n_topics or _FAINT * total * n_topics < 1e-16 * min(prior, 1.0):
+                    break
             if step == max_steps or change < tolerance * n_topics:
                 break
             largest = change = 0.0
             for k in range(n_topics):
-                updated = prior + theta[k] * _dot(beta, k * width, ratios, width)
-                change += abs(updated - gamma[k])
-                gamma[k], largest = updated, max(largest, updated)
+                updated[k] = prior
+            for i in range(n_live):
+                k = live[i]
+                updated[np.uint64(k)] += theta[np.uint64(k)] * _dot(beta, k * width, ratios, width)
+            for k in range(n_topics):
+                change += abs(updated[k] - gamma[k])
+                gamma[k], largest = updated[k], max(largest, updated[k])
         for k in range(n_topics):
             gammas[document, k], thetas[document, k] = gamma[k], theta[k]
         for i in range(length):

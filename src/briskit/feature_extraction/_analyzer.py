@@ -7,8 +7,9 @@ our own steps run on the pool.
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from briskit._runtime.threads import checkpoint, parallel_map
 from briskit.feature_extraction._matrix import MAX_ROWS
@@ -42,7 +43,8 @@ def _drop_marks(run: re.Match[str]) -> str:
     return "".join([c for c in run[0] if not unicodedata.combining(c)])
 
 
-class Preprocessor(NamedTuple):
+@dataclass
+class Preprocessor:
     """Lowers the case of a document, and strips its accents."""
 
     lowercase: bool
@@ -61,7 +63,8 @@ class Preprocessor(NamedTuple):
         return _NOT_ASCII.sub(_drop_marks, text)
 
 
-class Analyzer(NamedTuple):
+@dataclass
+class Analyzer:
     """A vectoriser's steps. Called on one document, it gives that document's terms."""
 
     decode: Callable[[Any], Any] | None

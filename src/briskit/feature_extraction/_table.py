@@ -155,7 +155,9 @@ class TermTable:
         if self._size < len(self._edges) - 1:
             self._store = extended(self._store, 2 * len(self._store))
             return
-        capacity = self._size * (4 if self._size < 2**20 else 2)
-        old, self._slots = self._slots, np.zeros((2 * capacity, 2), np.uint64)
+        # A small table is kept sparse, for short probes. In a large one, memory costs more time.
+        is_small = len(self._slots) < 2**19
+        n_slots = len(self._slots) * (4 if is_small else 2)
+        old, self._slots = self._slots, np.zeros((n_slots, 2), np.uint64)
         _move(old, self._slots)
-        self._edges = extended(self._edges, capacity + 1)
+        self._edges = extended(self._edges, n_slots * (2 if is_small else 3) // 4 + 1)

@@ -76,7 +76,7 @@ class _Tally:
     def add(self, terms: Spans | Listed) -> Rows:
         numbers = self.table.add(terms)
         if len(self.table) > len(self.records):
-            self.records = extended(self.records, 2 * len(self.table))
+            self.records = extended(self.records, len(self.table) * 3 // 2)
         size = len(numbers)
         rows = Rows(np.empty(size, np.int32), np.zeros(size, np.int32), np.empty_like(terms.bounds))
         size = _merge_repeats(numbers, terms.bounds, self.records, self._next_entry, rows)
