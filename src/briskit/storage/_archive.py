@@ -1,5 +1,6 @@
 """The zip that holds a model: ``manifest.json`` and ``arrays/<number>.npy``."""
 
+import copy
 import functools
 import json
 import math
@@ -73,8 +74,11 @@ def _check_limits(manifest_bytes: int, all_bytes: int) -> None:
     expect(within, "the model is past the limit of 1 GiB of manifest and 64 GiB of arrays")
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str], module: Any = None) -> Any:
     """Read a model file. No code from the file runs: only known classes are built, and checked.
+
+    A `NetClassifier` or `NetRegressor` is stored without its code, and needs `module`: an
+    ``nn.Module`` whose weights are filled in, or a function that builds one.
 
     Raises
     ------
@@ -88,13 +92,19 @@ def load(path: str | os.PathLike[str]) -> Any:
             with zipfile.ZipFile(file) as archive:
                 manifest = _read_manifest(archive, path)
                 read_array = functools.cache(functools.partial(_read_array, archive))
-                return Decoder(read_array).decode(manifest["model"])
+                decoder = Decoder(read_array)
+                model = decoder.decode(manifest["model"])
         except ModelFileError:
             raise
         except Exception as error:
             if isinstance(missing := error.__cause__ or error, ImportError):  # an extra
                 raise missing from None
             raise ModelFileError(f"{path} is cut short or damaged: {error}") from error
+    networks = [part for part in decoder.objects if hasattr(type(part), "_take_module")]
+    expect(networks or module is None, f"{path} holds no network that needs a module.")
+    for network in networks:
+        network._take_module(module if network is networks[-1] else copy.deepcopy(module))
+    return model
 
 
 def _read_manifest(archive: zipfile.ZipFile, path: str | os.PathLike[str]) -> dict[str, Any]:

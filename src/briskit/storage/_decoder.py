@@ -18,7 +18,7 @@ from briskit.storage._encoder import PLAIN, TYPES
 class Decoder:
     def __init__(self, read_array: Callable[[int], np.ndarray]) -> None:
         self._read_array = read_array
-        self._objects: list[Any] = []
+        self.objects: list[Any] = []
 
     def decode(self, value: Any) -> Any:
         if type(value) is list:
@@ -29,7 +29,7 @@ class Decoder:
         if kind == "array":
             return self._read_array(value["number"])
         if kind == "reference":
-            return self._objects[value["number"]]
+            return self.objects[value["number"]]
         if kind == "object":
             return self._decode_object(value["class"], value["state"])
         expect(kind in _BUILDERS, f"it holds an unknown kind of value, {kind!r}")
@@ -50,7 +50,7 @@ class Decoder:
             _registry.check_object(instance)
         except Exception as error:
             raise ValueError(f"in {cls.__name__}, {error}") from error
-        self._objects.append(instance)
+        self.objects.append(instance)
         return instance
 
 

@@ -63,6 +63,8 @@ class Encoder:
         state: Any = instance.__getstate__() if isinstance(instance, Storable) else vars(instance)
         if name == "sklearn.Pipeline":
             state = state | {"memory": None}  # a path on this machine
+        elif left_out := getattr(instance, "_left_out_of_files", ()):  # paths, and users' code
+            state = state | dict.fromkeys(left_out)
         encoded = {key: self.encode(part, f"{title}.{key}") for key, part in (state or {}).items()}
         self._number(instance, self._objects)  # after its parts, as the decoder will meet it
         return {"kind": "object", "class": name, "state": encoded}
