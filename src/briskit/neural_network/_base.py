@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -32,9 +31,10 @@ from briskit.neural_network._units import ACTIVATIONS, LOSSES
 _HIDDEN_FUNCTIONS = rules.one_of("identity", "logistic", "tanh", "relu")
 _LAYER_SIZES = rules.Rule(
     "a positive int or a sequence of them",
-    lambda value: all(isinstance(n, Integral) and n > 0 for n in np.array(value, object, ndmin=1)),
+    lambda value: all(map(rules.integer(1).accepts, np.array(value, object, ndmin=1))),
 )
 _LEAST_ADAPTIVE_RATE = 1e-6
+_NO_MERIT = (-math.inf, -math.inf)
 _DIVERGED = (
     "Training diverged to a non-finite loss or weights. Scale X and y, for example with "
     "StandardScaler, or lower learning_rate_init."
@@ -76,7 +76,7 @@ class MultilayerPerceptron(Estimator):
     def _encode(
         self, y: Any, sample_weight: Any, n_rows: int, resumes: bool, **options: Any
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Targets as `Examples` holds them, and weights. Sets `n_outputs_` and `out_activation_`."""
+        """Targets for `Examples`, and weights. Sets `n_outputs_` and `out_activation_`."""
         raise NotImplementedError
 
     def _strata(self, targets: np.ndarray) -> np.ndarray | None:
@@ -201,7 +201,7 @@ class MultilayerPerceptron(Estimator):
         rows: np.ndarray,
         partial: bool,
     ) -> None:
-        held_out, best = rows[:0], None
+        held_out, best, best_merit = rows[:0], None, _NO_MERIT
         if self.early_stopping:
             rows, held_out = self._split(rows, self._strata(examples.targets), optimizer.seed)
         # Weights are relative to the mean of all so far, so they count even in a batch of one.
@@ -218,8 +218,9 @@ class MultilayerPerceptron(Estimator):
             self.loss_, optimizer.n_steps = learner.epoch(rule, optimizer.n_steps)
             self.loss_curve_.append(self.loss_)
             self.t_ += len(rows)
-            if self._judge_epoch(packed, examples, held_out):
-                best = packed.flat.copy()
+            merit = self._judge_epoch(packed, examples, held_out)
+            if merit > best_merit:
+                best, best_merit = packed.flat.copy(), merit
             if not math.isfinite(self.loss_):
                 if best is None:
                     self._fail()
@@ -255,9 +256,9 @@ class MultilayerPerceptron(Estimator):
 
     def _judge_epoch(
         self: Any, packed: PackedWeights, data: Examples, held_out: np.ndarray
-    ) -> bool:
-        """Count the epochs without progress. True if this one has the best validation score."""
-        report, is_best = f"Iteration {self.n_iter_}, loss = {self.loss_:.8f}", False
+    ) -> tuple[float, float]:
+        """Count the epochs without progress. Returns this one's merit: score, then low loss."""
+        report, merit = f"Iteration {self.n_iter_}, loss = {self.loss_:.8f}", _NO_MERIT
         if self.early_stopping:
             outputs, losses = predict(packed, self._functions(), data, held_out)
             weights, score = data.weights[held_out], math.nan
@@ -267,8 +268,11 @@ class MultilayerPerceptron(Estimator):
                     score = self._score(outputs, data.targets[held_out], weights)
             self.validation_scores_.append(score)
             gain = score - self.best_validation_score_
-            if is_best := gain > 0:
-                self.best_validation_score_ = score
+            if gain >= 0:
+                self.best_validation_score_, merit = (
+                    score,
+                    (score, -self.validation_loss_curve_[-1]),
+                )
             report += f", validation score = {score:.6f}"
         else:
             lowest = math.inf if self.best_loss_ is None else self.best_loss_
@@ -276,7 +280,7 @@ class MultilayerPerceptron(Estimator):
         self._no_improvement_count = 0 if gain >= self.tol else self._no_improvement_count + 1
         if self.verbose:
             print(report)
-        return is_best
+        return merit
 
     def _adjust_rate(self, optimizer: Optimizer) -> bool:
         """Follow the schedule after an epoch. False if it is time to stop."""

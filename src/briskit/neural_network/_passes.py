@@ -5,13 +5,15 @@ First each takes some of the batch's *rows* forward and backward. Then each take
 the weights, computes their gradient over the whole batch, and updates them while it is in cache.
 """
 
+import functools
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from briskit._engines.blocks import Source
 from briskit._runtime import crew
-from briskit._runtime.compile import inlined, kernel
+from briskit._runtime.compile import CompileLog, inlined, kernel
 from briskit._runtime.random import random_bits, shuffle
 from briskit._runtime.threads import checkpoint, map_chunks, thread_count
 from briskit._runtime.tiles import Place, flush_denormals, matrix_view, restore_denormals
@@ -36,8 +38,9 @@ from briskit.neural_network._products import add_multiple, clear, transpose_rows
 _PIECE = 512  # rows at a time; the gradient of a larger batch is added up piece by piece
 _PREDICTED_AT_ONCE = 64
 # Amounts of work, in multiply-adds.
-_WORK_PER_CALL = 2_000_000_000
-_LEAST_SHARED_STEP = 1_000_000  # for each thread; with less, moving weights between cores loses
+_WORK_PER_CALL = 800_000_000
+_LEAST_SHARED_STEP = 1_000_000  # for each thread
+_SURELY_SHARED_STEP = 50_000_000
 _LEAST_SHARED_PASS = 40_000_000
 _UPDATE_WORK = 16  # an update costs as much as this many rows
 
@@ -109,48 +112,54 @@ def _descend(net: Network, X: Source, rule: Rule, work: _Work, task: int) -> Non
         earlier_bands += n_bands
 
 
-@kernel
-def _do_task(net: Network, examples: Examples, rule: Rule, work: _Work, task: int) -> None:
-    mode = flush_denormals()  # unused weights and their moments decay towards zero
-    if work.notice[_PHASE] == _PROPAGATE:
-        _propagate(net, examples, work, task)
-    else:
-        _descend(net, examples.X, rule, work, task)
-    restore_denormals(mode)
+@inlined
+def _announce_next_piece(work: _Work, capacity: int) -> None:
+    notice, start = work.notice, work.notice[_STOP]
+    batch_size = work.batch_size or len(work.order)
+    batch_start = start - start % batch_size
+    batch_stop = min(batch_start + batch_size, len(work.order))
+    stop = min(start + capacity, batch_stop)
+    steps = stop == batch_stop and work.batch_size > 0
+    notice[_START], notice[_STOP] = start, stop
+    notice[_BATCH_LENGTH] = batch_stop - batch_start if steps else 0
+    notice[_STEP] += steps
+
+
+@inlined
+def _loss_of_piece(work: _Work, alpha: float) -> float:
+    total = 0.0
+    for i in range(work.notice[_STOP] - work.notice[_START]):
+        total += work.losses[i]
+    for band in range(len(work.norms) if work.notice[_BATCH_LENGTH] else 0):
+        total += alpha / 2 * work.norms[band]
+    return total
 
 
 @kernel
 def _serve(
-    net: Network, examples: Examples, rule: Rule, work: _Work, member: int, n_pieces: int
+    net: Network, examples: Examples, rule: Rule, work: _Work, n_pieces: int, member: int
 ) -> float:
     """As member 0, learn from the next pieces and return their total loss. Otherwise, help."""
-    notice, total = work.notice, 0.0
-    while member > 0 and crew.await_task(work.board, member) >= 0:
-        _do_task(net, examples, rule, work, member)
-        crew.finish(work.board, member)
-    for _ in range(n_pieces):
-        start = notice[_STOP]
-        if start == len(work.order):
-            break
-        batch_size = work.batch_size or len(work.order)
-        batch_start = start - start % batch_size
-        batch_stop = min(batch_start + batch_size, len(work.order))
-        stop = min(start + net.capacity, batch_stop)
-        steps = stop == batch_stop and work.batch_size > 0
-        notice[_START], notice[_STOP] = start, stop
-        notice[_BATCH_LENGTH] = batch_stop - batch_start if steps else 0
-        notice[_STEP] += steps
-        for phase in range(_PROPAGATE, _DESCEND + 1):
-            notice[_PHASE], task = phase, np.int64(0)
-            crew.post(work.board, work.n_tasks)
-            while task >= 0:
-                _do_task(net, examples, rule, work, task)
-                crew.finish(work.board, task)
-                task = crew.take_or_wait(work.board, work.n_tasks)
-        for i in range(stop - start):
-            total += work.losses[i]
-        for band in range(len(work.norms) if steps else 0):
-            total += rule.alpha / 2 * work.norms[band]
+    mode = flush_denormals()  # unused weights and their moments decay towards zero
+    board, notice, total, n_phases = work.board, work.notice, 0.0, 0
+    while True:
+        task = crew.await_task(board, member) if member else crew.take_or_wait(board, work.n_tasks)
+        if task < 0:
+            if member:
+                break
+            if n_phases % 2 == _PROPAGATE:
+                total += _loss_of_piece(work, rule.alpha) if n_phases else 0.0
+                if n_phases == 2 * n_pieces or notice[_STOP] == len(work.order):
+                    break
+                _announce_next_piece(work, net.capacity)
+            notice[_PHASE], n_phases, task = n_phases % 2, n_phases + 1, 0
+            crew.post(board, work.n_tasks)
+        if notice[_PHASE] == _PROPAGATE:
+            _propagate(net, examples, work, task)
+        else:
+            _descend(net, examples.X, rule, work, task)
+        crew.finish(board, task)
+    restore_denormals(mode)
     return total
 
 
@@ -159,6 +168,27 @@ def _draw(stream: np.ndarray, shuffled: np.ndarray, streams: np.ndarray) -> None
     shuffle(stream, shuffled)
     for i in range(len(streams)):
         streams[i, 0] = random_bits(stream)
+
+
+class _Staffing:
+    """Chooses between one thread and a crew by trying both, which cannot change the result.
+
+    A crew moves the weights between cores at every step. Whether that costs more than it saves
+    depends on the processor, and on what else it is doing.
+    """
+
+    def __init__(self, n_threads: int, crew_first: bool) -> None:
+        self.paces = dict.fromkeys((n_threads, 1) if crew_first else (1, n_threads), math.inf)
+        self.n_calls = 0
+
+    def choose(self) -> int:
+        ranked = sorted(self.paces, key=self.paces.__getitem__)
+        self.n_calls += 1
+        return ranked[-1 if self.n_calls % 64 == 4 else 0]
+
+    def record(self, n_threads: int, seconds_per_row: float) -> None:
+        """Believe a faster pace at once, and a slower one, which may be chance, by degrees."""
+        self.paces[n_threads] = min(seconds_per_row, 1.05 * self.paces[n_threads])
 
 
 class Learner:
@@ -181,6 +211,7 @@ class Learner:
         n_tasks = 1
         if piece_work * len(rows) // capacity >= _LEAST_SHARED_PASS:
             n_tasks = max(1, min(thread_count(), piece_work // _LEAST_SHARED_STEP))
+        self.staffing = _Staffing(n_tasks, crew_first=piece_work > _SURELY_SHARED_STEP)
         band_length = BAND * max(packing.pitches[1:])
         self.work = _Work(
             rows.copy(),
@@ -220,19 +251,18 @@ class Learner:
         return self._run(Rule(0, 0.0, 0.0, 0.0, 0.0, 0.0, pending, pending)), pending
 
     def _run(self, rule: Rule) -> float:
-        arguments, notice = (self.net, self.examples, rule, self.work), self.work.notice
+        notice, total = self.work.notice, 0.0
         notice[_STOP] = 0
+        while (start := notice[_STOP]) < len(self.rows):
+            checkpoint()
+            n_tasks, began = self.staffing.choose(), CompileLog.clock()
+            total += self._call(rule, self.work._replace(n_tasks=n_tasks))
+            self.staffing.record(n_tasks, (CompileLog.clock() - began) / (notice[_STOP] - start))
+        return total
 
-        def lead() -> float:
-            total = 0.0
-            while notice[_STOP] < len(self.rows):
-                checkpoint()
-                total += _serve(*arguments, 0, self.pieces_per_call)
-            return total
-
-        if self.work.n_tasks == 1:
-            return lead()
-        return crew.run_crew(self.work.board, lead, lambda member: _serve(*arguments, member, 0))
+    def _call(self, rule: Rule, work: _Work) -> float:
+        serve = functools.partial(_serve, self.net, self.examples, rule, work, self.pieces_per_call)
+        return serve(0) if work.n_tasks == 1 else crew.run_crew(work.board, lambda: serve(0), serve)
 
 
 @kernel
@@ -246,11 +276,11 @@ def _predict(
 ) -> None:
     mode = flush_denormals()
     for start in range(0, len(rows), net.capacity):
-        batch, first = rows[start : start + net.capacity], np.int64(0)
-        forward(net, examples.X, batch, first, len(batch), no_streams)
+        batch = rows[start : start + net.capacity]
+        forward(net, examples.X, batch, 0, len(batch), no_streams)
         if len(losses):
-            compare(net, examples, batch, first, len(batch), losses[start:])
-        outputs = activations(net, last_layer(net), first, len(batch))
+            compare(net, examples, batch, 0, len(batch), losses[start:])
+        outputs = activations(net, last_layer(net), 0, len(batch))
         for i in range(len(batch)):
             for j in range(out.shape[1]):
                 out[start + i, j] = outputs[i, j]
@@ -260,7 +290,7 @@ def _predict(
 def predict(
     packed: PackedWeights, functions: Functions, examples: Examples, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The outputs for some rows, without dropout, and their weighted losses if they have targets."""
+    """The outputs for some rows, without dropout, and their weighted losses given targets."""
     packing, functions = packed.packing, functions._replace(dropout=0.0)
     sparse, compares = len(examples.X.starts) > 0, len(examples.targets) > 0
     outputs = np.empty((len(rows), packing.sizes[-1]), packing.dtype)

@@ -99,7 +99,7 @@ def sparse_product(
     clear(out)
     for i in range(len(rows)):
         for at in range(X.starts[rows[i]], X.starts[rows[i] + 1]):
-            add_multiple(X.values[at], right, np.int64(X.columns[at]), width, out, i)
+            add_multiple(X.values[at], right, int(X.columns[at]), width, out, i)
         add_multiple(X.values.dtype.type(1), right, X.n_columns, width, out, i)
 
 

@@ -112,12 +112,12 @@ class MLPRegressor(RegressorMixin, MultilayerPerceptron):
         return targets, check_weights(sample_weight, n_rows)
 
     def _score(self, outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
-        """R², averaged over the targets. That of a constant target is minus its squared error."""
+        """R², averaged over the targets. That of a constant target is 1 if exact, or else 0."""
         targets, shares = targets.astype(np.float64), (weights / weights.sum())[:, None]
         errors = (shares * (outputs - targets) ** 2).sum(axis=0)
         offsets = targets - targets[0]
         variances = (shares * (offsets - (shares * offsets).sum(axis=0)) ** 2).sum(axis=0)
-        return float(np.where(variances > 0, 1 - errors / variances, -errors).mean())
+        return float(np.where(variances > 0, 1 - errors / variances, errors == 0).mean())
 
     def predict(self, X: Any) -> np.ndarray:
         """Predictions of shape (n_rows,), or (n_rows, n_targets) if y had several columns."""
