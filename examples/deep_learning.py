@@ -105,8 +105,9 @@ def forecast(name, series):
     """The next value from the 36 before it, learned on the first four fifths."""
     windows = np.lib.stride_tricks.sliding_window_view(series, 37)
     past, future = np.split(windows, [len(windows) * 4 // 5])
-    net = RecurrentNet("lstm", hidden_size=32, task="regression", max_epochs=10, random_state=0)
-    predicted = net.fit(past[:, :-1], past[:, -1]).predict(future[:, :-1])
+    net = RecurrentNet("lstm", hidden_size=32, task="regression", schedule="cosine")
+    net.set_params(max_epochs=20, random_state=0).fit(past[:, :-1], past[:, -1])
+    predicted = net.predict(future[:, :-1])
     ours, naive = (np.sqrt(np.mean((p - future[:, -1]) ** 2)) for p in (predicted, future[:, -2]))
     print(f"{name}: RMSE {ours:.2f}, against {naive:.2f} for repeating the last value")
 
