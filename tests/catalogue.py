@@ -23,6 +23,7 @@ _SMALL = {"n_estimators": 5, "random_state": 0, "n_clusters": 3}
 _SETTINGS = {
     "DBSCAN": {"eps": 1.5},
     "GridSearchCV": {"estimator": Ridge(), "param_grid": {"alpha": [1.0, 9.0]}, "cv": 2},
+    "HashingVectorizer": {"n_features": 2**6},
     "HistGradientBoostingClassifier": {"max_iter": 5, "min_samples_leaf": 3},
     "HistGradientBoostingRegressor": {"max_iter": 5, "min_samples_leaf": 3},
     "LatentDirichletAllocation": {"n_components": 3, "max_iter": 3},

@@ -12,6 +12,7 @@ PRINTED = {
     "ensembles": ["0.034", "vote: ROC AUC 0.98", "500 bagged trees: accuracy 0.917"],
     "fewer_dimensions": ["4.84274532 2.41602459 1.54845825", "0.9066 -0.8749  0.1992"],
     "first_learners": ["to 0.978"],
+    "text": ["0.50 0.45 0.50 0.19"],
     "regression": ["13.68", "0.6620", "569.780", "61.330"],
 }
 

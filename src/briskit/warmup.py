@@ -21,6 +21,7 @@ from briskit._runtime.cache import cache_folder
 from briskit._runtime.estimator import Estimator
 from briskit._runtime.progress import Progress
 from briskit._runtime.threads import parallel_map
+from briskit.feature_extraction.text import TextTokenizer
 
 # Packages in one group share kernels, so one process compiles them.
 _GROUPS = (
@@ -48,6 +49,7 @@ _OTHER_ROUTES: dict[str, list[Any]] = {
     "positive": [True],
     "probability": [True],
     "solver": ["sgd", "lbfgs"],
+    "tokenizer": [TextTokenizer()],
 }
 
 

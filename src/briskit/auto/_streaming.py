@@ -45,7 +45,7 @@ def _draw_sample(
 ) -> tuple[pd.DataFrame, int]:
     """A uniform sample with a row of every class besides, and the number of rows in all."""
     generator, n_rows = np.random.default_rng(seed), 0
-    sample, keys, examples = pd.DataFrame(), np.empty(0), pd.DataFrame()
+    pieces, share, examples = [], 1.0, pd.DataFrame()
     for chunk in chunks:
         if not n_rows:
             target = find_column(target, chunk)
@@ -55,9 +55,11 @@ def _draw_sample(
         n_rows += len(chunk)
         if len(examples) <= MAX_CLASSES:
             examples = pd.concat([examples, chunk.drop_duplicates(target)]).drop_duplicates(target)
-        keys = np.append(keys, generator.random(len(chunk)))
-        kept = np.argsort(keys)[:size]
-        sample, keys = pd.concat([sample, chunk]).iloc[kept], keys[kept]
+        pieces.append(chunk[generator.random(len(chunk)) < share])
+        while sum(map(len, pieces)) > size:  # thin what is kept, and keep less from here on
+            kept, share = pd.concat(pieces), 0.8 * share
+            pieces = [kept[generator.random(len(kept)) < 0.8]]
+    sample = pd.concat(pieces)
     if len(examples) <= MAX_CLASSES:
         sample = pd.concat([sample, examples[~examples.index.isin(sample.index)]])
     sample.attrs = chunk.attrs

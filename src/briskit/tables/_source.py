@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 MAX_COLUMNS = 20_000
-MAX_ROW_BYTES = 2**23  # also the size of a chunk of text
+MAX_ROW_BYTES = 2**22  # also the size of a chunk of text, of which Arrow reads 32 ahead
 MAX_WORKBOOK_BYTES = 2**31  # unpacked
 
 WORKBOOKS = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"

@@ -39,7 +39,7 @@ def find_topics(
     documents = as_text(frame[_text_column(frame, text)]).fill_null("").to_pylist()
     few = len(documents) < 500
     vectorizer = CountVectorizer(
-        tokenizer=TextTokenizer(stop_words="english", emoticons=False),
+        tokenizer=TextTokenizer(stop_words="english", emoticons=False, min_length=2),
         token_pattern=None,
         min_df=2,
         max_df=0.6 if few else 0.1,  # a word that is everywhere tells no topic from another
