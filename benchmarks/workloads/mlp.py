@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from benchmarks import datasets
 from benchmarks.workload import Contender, Workload, model
@@ -12,13 +13,16 @@ from benchmarks.workload import Contender, Workload, model
 class TorchLoop:
     """PyTorch as an expert would drive it: resident data, fused Adam and no denormal numbers."""
 
-    def __init__(self, hidden_layer_sizes, batch_size, max_iter):
+    def __init__(self, hidden_layer_sizes, batch_size, max_iter, one_thread=False):
+        self.one_thread = one_thread  # the only thread that is sure to flush denormal numbers
         self.sizes, self.batch_size, self.n_epochs = hidden_layer_sizes, batch_size, max_iter
 
     def fit(self, X, y):
         import torch
         from torch import nn
 
+        if self.one_thread:
+            torch.set_num_threads(1)
         torch.manual_seed(0)
         torch.set_flush_denormal(True)
         X, y = torch.as_tensor(X), torch.as_tensor(y, dtype=torch.int64)
@@ -54,6 +58,9 @@ def contenders(name="MLPClassifier", torch=True, **parameters):
     }
     if torch:
         entries["PyTorch, tuned"] = Contender(partial(TorchLoop, **parameters))
+        entries["PyTorch, one thread"] = Contender(
+            partial(TorchLoop, **parameters, one_thread=True)
+        )
     return entries
 
 
@@ -81,9 +88,10 @@ def imdb_words():
 
 
 def stream(network, data):
-    classes = np.unique(data.y)
+    network, classes = clone(network), np.unique(data.y)
     for start in range(0, len(data.y), 64):
         network.partial_fit(data.X[start : start + 64], data.y[start : start + 64], classes=classes)
+    return network
 
 
 WORKLOADS = [
@@ -135,6 +143,7 @@ WORKLOADS = [
         letter,
         contenders(torch=False, hidden_layer_sizes=(64, 64)),
         run=stream,
+        quality=lambda _, network, data: network.score(data.X_test, data.y_test),
     ),
     Workload(
         "mlp-predict",
