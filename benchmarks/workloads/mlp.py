@@ -13,16 +13,14 @@ from benchmarks.workload import Contender, Workload, model
 class TorchLoop:
     """PyTorch as an expert would drive it: resident data, fused Adam and no denormal numbers."""
 
-    def __init__(self, hidden_layer_sizes, batch_size, max_iter, one_thread=False):
-        self.one_thread = one_thread  # the only thread that is sure to flush denormal numbers
+    def __init__(self, hidden_layer_sizes, batch_size, max_iter):
         self.sizes, self.batch_size, self.n_epochs = hidden_layer_sizes, batch_size, max_iter
+        self.fit(np.zeros((2, 1), np.float32), [0, 1])  # PyTorch's lazy imports are not timed
 
     def fit(self, X, y):
         import torch
         from torch import nn
 
-        if self.one_thread:
-            torch.set_num_threads(1)
         torch.manual_seed(0)
         torch.set_flush_denormal(True)
         X, y = torch.as_tensor(X), torch.as_tensor(y, dtype=torch.int64)
@@ -58,9 +56,6 @@ def contenders(name="MLPClassifier", torch=True, **parameters):
     }
     if torch:
         entries["PyTorch, tuned"] = Contender(partial(TorchLoop, **parameters))
-        entries["PyTorch, one thread"] = Contender(
-            partial(TorchLoop, **parameters, one_thread=True)
-        )
     return entries
 
 
