@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.metaestimators import available_if
 
 from briskit._runtime import parameters as p
 from briskit._runtime.compile import CompileLog
@@ -141,10 +142,13 @@ class AutoModel(Estimator):
             return self._adopt(train_on_stream(path, target, options, wishes, end))
 
     def fit_images(self, folder: str | PathLike[str]) -> Self:
-        """Learn from a folder of images with a subfolder for each class. Needs the extra "deep"."""
-        from briskit.auto._images import train_on_images
+        """Learn from a folder of images with a subfolder for each class.
 
+        It needs the extra "deep". One network is trained, and is not fitted again to every image.
+        """
         with self._training() as (wishes, end):
+            from briskit.auto._images import train_on_images  # slow, so on the clock
+
             return self._adopt(train_on_images(folder, wishes, end))
 
     @contextlib.contextmanager
@@ -223,12 +227,10 @@ class AutoModel(Estimator):
     def predict(self, frame: Any) -> np.ndarray:
         return self.predict_table(frame)["prediction"].to_numpy()
 
+    @available_if(lambda self: not hasattr(self, "target_") or len(self.classes_))
     def predict_proba(self, frame: Any) -> np.ndarray:
         """Calibrated probabilities, in the order of `classes_`."""
-        table = self.predict_table(frame)
-        if not self.target_.classes:
-            raise ValueError("A regression has no probabilities; predict_table gives intervals.")
-        return table.iloc[:, 1:].to_numpy()
+        return self.predict_table(frame).iloc[:, 1:].to_numpy()
 
     def evaluate(self, frame: Any) -> Evaluation:
         """Score the model on a table that has the target, and that it did not learn from."""

@@ -7,10 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from briskit import tables
+from briskit._runtime.folders import IMAGE_SUFFIXES, subfolder_of, visible_files
 from briskit.auto._findings import listed
 from briskit.tables import ReadOptions
-
-IMAGE_SUFFIXES = ".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"
 
 
 def _content_of_file(file: Path) -> str | None:
@@ -24,7 +23,7 @@ def content_of(path: Path) -> str:
     """ "table", "texts" or "images": for a folder, whichever most of its files are."""
     if not path.is_dir():
         return "images" if _content_of_file(path) == "images" else "table"
-    counts = Counter(filter(None, map(_content_of_file, tables.visible_files(path))))
+    counts = Counter(filter(None, map(_content_of_file, visible_files(path))))
     if not counts:
         raise ValueError(f"The folder {path} holds no tables, .txt files or images.")
     return counts.most_common(1)[0][0]
@@ -32,9 +31,9 @@ def content_of(path: Path) -> str:
 
 def list_images(path: Path) -> pd.DataFrame:
     """A row for each image: its "file", and the subfolder that it is in as "label"."""
-    files = tables.visible_files(path) if path.is_dir() else [path]
+    files = visible_files(path) if path.is_dir() else [path]
     files = [file for file in files if _content_of_file(file) == "images"]
-    labels = [tables.subfolder_of(file, path) for file in files]
+    labels = [subfolder_of(file, path) for file in files]
     frame = pd.DataFrame({"file": list(map(str, files)), "label": labels}, range(1, len(files) + 1))
     frame.attrs = {"format": "images", "notes": []}
     return frame

@@ -71,7 +71,7 @@ def weakness(evaluation: Evaluation) -> str:
 
 
 def leaderboard(evaluation: Evaluation, with_settings: bool = False) -> Table:
-    header = ["Model", f"{evaluation.metric.title}, cross-validated", "Weight", "Settings"]
+    header = ["Model", f"Validation {evaluation.metric.title}", "Weight", "Settings"]
     rows = [
         [
             row["model"],

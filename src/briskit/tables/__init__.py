@@ -1,5 +1,5 @@
 from briskit.tables._cells import as_labels, as_text, find_column
-from briskit.tables._folders import is_table_part, read_text_folder, subfolder_of, visible_files
+from briskit.tables._folders import is_table_part, read_text_folder
 from briskit.tables._kinds import case_matters, guess_kind
 from briskit.tables._notation import Notation
 from briskit.tables._reading import TooLargeError, read_chunks, read_table
@@ -24,8 +24,6 @@ __all__ = [
     "read_chunks",
     "read_table",
     "read_text_folder",
-    "subfolder_of",
-    "visible_files",
     "with_columns",
     "write_table",
 ]

@@ -13,11 +13,12 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from briskit._runtime.folders import visible_files
 from briskit._runtime.memory import memory_limit
 from briskit.tables import _layout, _source
 from briskit.tables._cells import fold_name
 from briskit.tables._delimited import read_delimited
-from briskit.tables._folders import is_table_part, visible_files
+from briskit.tables._folders import is_table_part
 from briskit.tables._source import MAX_ROW_BYTES, ReadOptions, check_width
 
 _CELLS_IN_A_CHUNK = 2**21
