@@ -126,3 +126,14 @@ def test_linear_svc_is_no_worse_than_liblinear(options, data):
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         theirs = sklearn.svm.LinearSVC(random_state=0, **options).fit(X, y)
     assert svm_objective(ours, X, y) <= svm_objective(theirs, X, y) * (1 + 2e-5)
+
+
+@pytest.mark.parametrize("C", [1e-3, 1, 1e4])
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+def test_small_linear_svc_has_no_slope_left(C, layout):
+    X, y, weights = problem((120, 7), 1, 2)
+    model = LinearSVC(C=C, intercept_scaling=3).fit(layout(X), y, sample_weight=weights)
+    signed = np.c_[X, np.full(len(X), 3)] * (2 * y - 1)[:, None]
+    coef = np.r_[model.coef_[0], model.intercept_ / 3]
+    pull = 2 * C * (weights * np.maximum(1 - signed @ coef, 0)) @ signed
+    assert_allclose(pull, coef, atol=1e-10 * C)

@@ -23,6 +23,7 @@ from briskit.linear_model._base import LinearClassifier, SparseCoefficients
 from briskit.linear_model._loss_sums import class_totals
 from briskit.linear_model._newton import NewtonSolver, Penalty, warn_unconverged
 from briskit.svm._linear_dual import solve_dual
+from briskit.svm._linear_small import solve_small
 
 
 class LinearSVC(SparseCoefficients, LinearClassifier):
@@ -142,15 +143,15 @@ class LinearSVC(SparseCoefficients, LinearClassifier):
 
     def _solve(self, rows: Rows, progress: Progress) -> tuple[np.ndarray, int, bool]:
         """Dual descent is quick on well-scaled data. Elsewhere, Newton's method takes over."""
-        squared, is_l1, totals = (
-            self.loss == "squared_hinge",
-            self.penalty == "l1",
-            class_totals(rows, 2),
-        )
+        squared, is_l1 = self.loss == "squared_hinge", self.penalty == "l1"
+        scaling = float(self.intercept_scaling * self.fit_intercept)
+        found = squared and not is_l1 and solve_small(rows, self.C, scaling, int(self.max_iter))
+        if found:
+            return found
+        totals = class_totals(rows, 2)
         penalty = Penalty(is_l1 / self.C, (not is_l1) / self.C, self.intercept_scaling)
         solver, coef = NewtonSolver(rows, SQUARED_HINGE, totals, penalty, self.fit_intercept), None
         if not is_l1 and not (squared and (solver.direct or not rows.is_sparse)):
-            scaling = float(self.intercept_scaling * self.fit_intercept)
             # Newton's method costs at least a few dozen passes, and milliseconds of Python.
             passes = (30 if squared or solver.direct else 300) + 10**6 // (
                 stored_values(rows.X) + 1
