@@ -25,7 +25,7 @@ def test_contract(estimator, check):
 
 
 @pytest.mark.parametrize("linkage", LINKAGES)
-@pytest.mark.parametrize("shape", [(2, 1), (33, 1), (700, 3), (300, 40)])
+@pytest.mark.parametrize("shape", [(2, 1), (33, 1), (700, 3), (300, 40), (90, 200)])
 def test_same_tree_as_scipy(linkage, shape):
     X = rows(*shape)
     model = AgglomerativeClustering(linkage=linkage).fit(X)

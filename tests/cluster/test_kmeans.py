@@ -36,7 +36,7 @@ def naive_lloyd(X, centres):
     return centres, labels
 
 
-@pytest.mark.parametrize(("width", "k"), [(2, 5), (30, 7), (3, 70)])
+@pytest.mark.parametrize(("width", "k"), [(2, 5), (30, 7), (40, 2), (5, 9), (3, 70)])
 def test_bounds_do_not_change_lloyd(width, k):
     X = np.random.default_rng(k).normal(size=(1500, width))
     centres, labels = naive_lloyd(X, X[:k])
@@ -45,6 +45,19 @@ def test_bounds_do_not_change_lloyd(width, k):
     assert_allclose(model.cluster_centers_, centres, atol=1e-12)
     assert model.inertia_ == pytest.approx(np.square(X - centres[labels]).sum())
     assert_allclose(model.transform(X), cdist(X, centres), atol=1e-9)
+
+
+@pytest.mark.parametrize("k", [2, 11])
+def test_bounds_do_not_change_lloyd_on_sparse_rows(k):
+    rng = np.random.default_rng(k)
+    X = np.c_[
+        rng.normal(5, size=(900, 2)), rng.random((900, 400)) * (rng.random((900, 400)) < 0.03)
+    ]
+    centres, labels = naive_lloyd(X, X[:k])
+    model = KMeans(k, init=X[:k], tol=0).fit(sp.csr_array(X))
+    assert_array_equal(model.labels_, labels)
+    assert_array_equal(model.predict(sp.csr_array(X)), labels)
+    assert_allclose(model.cluster_centers_, centres, atol=1e-12)
 
 
 @pytest.mark.parametrize("init", ["k-means++", "random"])

@@ -11,7 +11,7 @@ from briskit._runtime.progress import Progress
 from briskit._runtime.state import expect, expect_array, expect_indices
 from briskit._runtime.threads import single_threaded_blas
 from briskit.cluster._centres import CentreClustering
-from briskit.cluster._lloyd import lloyd, mean_variance
+from briskit.cluster._lloyd import lloyd, require_no_overflow
 from briskit.cluster._points import DensePoints, SparsePoints, matrix_points
 
 
@@ -20,6 +20,7 @@ class _Cluster(NamedTuple):
     centre: np.ndarray
     inertia: float
     weight: float
+    scatter: float  # the inertia about its mean, which may be a little off its centre
 
 
 class BisectingKMeans(CentreClustering):
@@ -100,7 +101,8 @@ class BisectingKMeans(CentreClustering):
         X, points = self._start_fit(X, sample_weight)
         random, totals = check_random_state(self.random_state), points.totals(1, afresh=True)[0]
         mean, weight = points.pivot + totals[:-2] / totals[-2], totals[-2]
-        clusters = [_Cluster(np.arange(points.n_rows), mean, points.inertia(mean[None]), weight)]
+        inertia = require_no_overflow(points.inertia(mean[None]))
+        clusters = [_Cluster(np.arange(points.n_rows), mean, inertia, weight, inertia)]
         # Split s puts two clusters, with these centres, in the place of one in the list.
         places = np.empty(self.n_clusters - 1, np.int64)
         centres = np.empty((len(places), 2, X.shape[1]))
@@ -110,7 +112,7 @@ class BisectingKMeans(CentreClustering):
         ):
             for split in range(len(places)):
                 place = max(range(len(clusters)), key=lambda at: self._priority(clusters[at]))
-                halves = self._bisect(points, clusters[place].rows, random, bar)
+                halves = self._bisect(points, clusters[place], random, bar)
                 clusters[place : place + 1] = halves
                 places[split], centres[split] = place, [half.centre for half in halves]
         self._split_places, self._split_centres = places, centres
@@ -125,35 +127,23 @@ class BisectingKMeans(CentreClustering):
         size = cluster.inertia if self.bisecting_strategy == "biggest_inertia" else cluster.weight
         return len(cluster.rows) > 1, cluster.inertia > 0, size
 
-    def _bisect(self, whole: Any, rows: np.ndarray, random: Any, bar: Progress) -> list[_Cluster]:
-        X = whole.X if len(rows) == whole.n_rows else take_rows(whole.X, rows)
-        points = matrix_points(X, whole.weights[rows])
-        tolerance, tries = self.tol * mean_variance(points), []
+    def _bisect(self, whole: Any, cluster: _Cluster, random: Any, bar: Progress) -> list[_Cluster]:
+        rows, points = cluster.rows, whole
+        if len(rows) < whole.n_rows:
+            points = matrix_points(take_rows(whole.X, rows), whole.weights[rows])
+        tolerance, tries = self.tol * cluster.scatter / cluster.weight / whole.n_columns, []
         for _ in range(self.n_init):
-            seeds = self._seeds(points, X, 2, random)
-            tries.append(lloyd(points, seeds, self.max_iter, tolerance, X.dtype, bar))
-        centres = min(tries, key=lambda solution: solution.inertia).centres
-        points.assign(centres)
-        inertias = np.bincount(points.labels, points.weights * points.errors(centres), 2)
-        weights = np.bincount(points.labels, points.weights, 2)
-        return [
-            _Cluster(
-                rows.compress(points.labels == half), centres[half], inertias[half], weights[half]
-            )
-            for half in (0, 1)
-        ]
+            seeds = self._seeds(points, points.X, 2, random)
+            solution = lloyd(points, seeds, self.max_iter, tolerance, points.X.dtype, bar)
+            tries.append((solution.inertia, _halves(points, rows, solution.centres)))
+        return min(tries, key=lambda attempt: attempt[0])[1]
 
     def _labelled(self, X: Any, weights: np.ndarray) -> DensePoints | SparsePoints:
-        clusters = [np.arange(X.shape[0])]
+        points, clusters = matrix_points(X, weights), [np.arange(X.shape[0])]
         for place, centres in zip(self._split_places, self._split_centres, strict=True):
             rows = clusters[place]
-            halves = [rows, rows]
-            if len(rows):
-                points = matrix_points(take_rows(X, rows), np.empty(0))
-                points.assign(np.ascontiguousarray(centres))
-                halves = [rows.compress(points.labels == half) for half in (0, 1)]
-            clusters[place : place + 1] = halves
-        points = matrix_points(X, weights)
+            sides = points.label(np.ascontiguousarray(centres), rows)
+            clusters[place : place + 1] = [rows.compress(sides == half) for half in (0, 1)]
         points.labels = _labels(clusters)
         return points
 
@@ -165,6 +155,16 @@ class BisectingKMeans(CentreClustering):
         expect_indices("_split_places", np.arange(count - 1) - self._split_places, count)
         expect_indices("_split_places", self._split_places, count)
         expect(np.isfinite(self._split_centres).all(), "a centre is not finite")
+
+
+def _halves(points: Any, rows: np.ndarray, centres: np.ndarray) -> list[_Cluster]:
+    """The two clusters into which `lloyd` has just divided the points."""
+    inertias = np.bincount(points.labels, points.weights * points.last_errors, 2)
+    weights, sums = np.bincount(points.labels, points.weights, 2), points.totals(2, False)[:, :-2]
+    gaps = points.pivot - centres + sums / np.where(weights > 0, weights, np.inf)[:, None]
+    scatters = np.maximum(inertias - weights * (gaps * gaps).sum(axis=1), 0)
+    parts = [rows.compress(points.labels == half) for half in (0, 1)]
+    return list(map(_Cluster, parts, centres, inertias, weights, scatters))
 
 
 def _labels(clusters: list[np.ndarray]) -> np.ndarray:

@@ -1,12 +1,13 @@
 """Kernels of k-means."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from briskit._engines.blocks import Source, add_row
 from briskit._engines.distances.direct import row_distance
-from briskit._engines.distances.sparse import Compressed
+from briskit._engines.distances.sparse import ACCURACY, Compressed, fill_centre_distances
 from briskit._engines.distances.tile import (
     GROUP,
     Panels,
@@ -23,8 +24,12 @@ from briskit._runtime.vector import (
     at_most,
     broadcast,
     lane_min,
+    lanes,
+    load,
     lowest_bit,
     minimum,
+    multiply_add,
+    store,
     where_at_most,
 )
 
@@ -35,7 +40,7 @@ class Assignment(NamedTuple):
     """Each row's cluster, with Hamerly's (2010) bounds: it stays while ``upper < lower``."""
 
     labels: np.ndarray
-    upper: np.ndarray  # on the distance to its own centre
+    upper: np.ndarray  # on the distance to its own centre; empty if bounds are not kept
     lower: np.ndarray  # on the distance to any other
 
 
@@ -78,15 +83,15 @@ def _nearest_centre(
     panels: Panels,
 ) -> tuple[int, float, float]:
     """The nearest centre and the two bounds, scaled and squared, from a row of the tile."""
-    least, lanes = load_lanes(panels, scores, 0), panels.values.shape[2]
-    for first in range(lanes, len(scores), lanes):
+    least, step = load_lanes(panels, scores, 0), panels.values.shape[2]
+    for first in range(step, len(scores), step):
         least = minimum(least, load_lanes(panels, scores, first))
     estimate = norm + lane_min(least)
     upper = distance_bounds(estimate, 3 * (norm + abs(estimate)), margin)[1]
     highest = broadcast(cutoff(upper, norm, margin), least)
     others = infinity = broadcast(math.inf, least)
     nearest, n_rivals = 0, 0
-    for first in range(0, len(scores), lanes):
+    for first in range(0, len(scores), step):
         strip = load_lanes(panels, scores, first)
         others = minimum(others, where_at_most(strip, highest, infinity, strip))
         rivals = at_most(strip, highest)
@@ -117,13 +122,13 @@ def assign_rows(
     state: Assignment,
 ) -> int:
     """Give these rows their nearest centre and fresh bounds. Return how many changed cluster."""
-    lanes, unscale, n_changed = panels.values.shape[2], 1 / panels.scale, 0
+    step, unscale, n_changed = panels.values.shape[2], 1 / panels.scale, 0
     for start in range(0, len(rows), len(scores)):
         batch = rows[start : start + len(scores)]
         load_queries(X, batch, panels, queries)
         for panel in range(len(panels.values)):
             for q in range(0, len(batch), GROUP):
-                store_tile(tile(panels, panel, queries, q // GROUP), scores, q, panel * lanes)
+                store_tile(tile(panels, panel, queries, q // GROUP), scores, q, panel * step)
         for q in range(len(batch)):
             row = np.uint64(batch[q])
             label, upper, lower = _nearest_centre(
@@ -131,21 +136,119 @@ def assign_rows(
             )
             n_changed += label != state.labels[row]
             state.labels[row] = label
-            state.upper[row] = math.sqrt(upper) * unscale
-            state.lower[row] = math.sqrt(max(lower, 0.0)) * unscale
+            if len(state.upper):
+                state.upper[row] = math.sqrt(upper) * unscale
+                state.lower[row] = math.sqrt(max(lower, 0.0)) * unscale
+    return n_changed
+
+
+@inlined
+def _take_nearest(squared: np.ndarray, row: int, state: Assignment) -> int:
+    """Label and bound a row. Return 1 if it changed cluster.
+
+    Its squared distances are padded with infinity to whole vectors.
+    """
+    nearest, least, second = 0, math.inf, math.inf
+    for first in range(0, len(squared), lanes(squared)):
+        strip = load(squared, first)
+        low = lane_min(strip)
+        lowest, infinity = broadcast(low, strip), broadcast(math.inf, strip)
+        ties = at_most(strip, lowest)
+        runner_up = low
+        if ties & (ties - 1) == 0 and len(state.upper):
+            runner_up = lane_min(where_at_most(strip, lowest, infinity, strip))
+        second = min(second, runner_up, max(least, low))
+        if low < least:
+            nearest, least = first + lowest_bit(ties), low
+    changed = nearest != state.labels[row]
+    state.labels[row] = nearest
+    if len(state.upper):
+        state.upper[row] = math.sqrt(least) * (1 + ACCURACY)
+        state.lower[row] = math.sqrt(second) * (1 - ACCURACY)
+    return changed
+
+
+@inlined
+def _add_square(value: float, column: Any, total: Any) -> Any:
+    gap = broadcast(value, column) - column
+    return multiply_add(gap, gap, total)
+
+
+@kernel
+def assign_to_few(
+    X: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    squared: np.ndarray,
+    state: Assignment,
+) -> int:
+    """`assign_rows` by direct subtraction, with a centre in each lane and four rows at a time.
+
+    The centres are the `columns`, padded with infinity. `squared` has four rows of their width.
+    """
+    width, last, n_changed = columns.shape[1], len(rows) - 1, 0
+    for start in range(0, len(rows), 4):
+        p, q = X[rows[start]], X[rows[min(start + 1, last)]]
+        r, s = X[rows[min(start + 2, last)]], X[rows[min(start + 3, last)]]
+        for lane in range(0, width, lanes(columns)):
+            a = b = c = d = broadcast(0.0, columns)
+            for j in range(len(columns)):
+                column = load(columns, j * width + lane)
+                a, b = _add_square(p[j], column, a), _add_square(q[j], column, b)
+                c, d = _add_square(r[j], column, c), _add_square(s[j], column, d)
+            store(squared, lane, a)
+            store(squared, width + lane, b)
+            store(squared, 2 * width + lane, c)
+            store(squared, 3 * width + lane, d)
+        for i in range(min(4, len(rows) - start)):
+            n_changed += _take_nearest(squared[i], np.uint64(rows[start + i]), state)
+    return n_changed
+
+
+@kernel
+def assign_long_rows(
+    X: np.ndarray, rows: np.ndarray, centres: np.ndarray, squared: np.ndarray, state: Assignment
+) -> int:
+    """The same with columns in the lanes, which two or three centres would leave half empty."""
+    n_changed = 0
+    for row in rows:
+        for centre in range(len(centres)):
+            squared[centre] = _squared_distance(X[row], centres[centre])
+        n_changed += _take_nearest(squared, row, state)
+    return n_changed
+
+
+@kernel
+def assign_sparse_rows(
+    X: Compressed,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    norms: np.ndarray,
+    squared: np.ndarray,
+    state: Assignment,
+) -> int:
+    """The same for sparse rows, one at a time."""
+    n_changed = 0
+    for row in rows:
+        fill_centre_distances(X, row, columns, norms, squared)
+        n_changed += _take_nearest(squared[0], row, state)
     return n_changed
 
 
 @kernel
 def move_rows(
-    X: np.ndarray,
+    source: Source,
+    first: int,
     weights: np.ndarray,
     pivot: np.ndarray,
     old_labels: np.ndarray,
     labels: np.ndarray,
     totals: np.ndarray,
 ) -> None:
-    """Move each row that changed label in the totals: sums, weight and count. -1 is no label."""
+    """Move each row that changed label in the totals: sums, weight and count. -1 is no label.
+
+    The rows start at `first`. Sparse ones have had the pivot subtracted.
+    """
     width = len(pivot)
     for row in range(len(labels)):
         if labels[row] == old_labels[row]:
@@ -153,24 +256,15 @@ def move_rows(
         for label, sign in ((labels[row], 1.0), (old_labels[row], -1.0)):
             if label >= 0:
                 total, weight = totals[label], sign * weights[row]
-                for column in range(width):
-                    total[column] += weight * (X[row, column] - pivot[column])
+                if len(source.starts):
+                    add_row(source, first + row, weight, total)
+                else:
+                    values = source.values[(first + row) * width :]
+                    for column in range(width):
+                        total[column] += weight * (values[column] - pivot[column])
                 total[width] += weight
                 total[width + 1] += sign
         old_labels[row] = labels[row]
-
-
-@kernel
-def add_sparse_rows(
-    X: Compressed, weights: np.ndarray, labels: np.ndarray, totals: np.ndarray
-) -> None:
-    """Add every row to the totals of its label."""
-    for row in range(len(labels)):
-        total, weight = totals[labels[row]], weights[row]
-        for entry in range(np.uint64(X.starts[row]), np.uint64(X.starts[row + 1])):
-            total[X.indices[entry]] += weight * X.values[entry]
-        total[-2] += weight
-        total[-1] += 1
 
 
 @inlined(reassociate=True)

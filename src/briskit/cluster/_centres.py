@@ -101,7 +101,7 @@ class CentreClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
     def _labelled(self, X: Any, weights: np.ndarray) -> DensePoints | SparsePoints:
         """Checked rows, each with its cluster."""
         points = matrix_points(X, weights)
-        points.assign(self.cluster_centers_.astype(np.float64))
+        points.label(np.ascontiguousarray(self.cluster_centers_, np.float64))
         return points
 
     def _predict(self, X: Any) -> np.ndarray:

@@ -15,6 +15,9 @@ from briskit._runtime.progress import Progress
 from briskit._runtime.threads import parallel_map
 from briskit.cluster._connected import connected_merges
 from briskit.cluster._merges import (
+    AVERAGE,
+    COMPLETE,
+    WARD,
     matrix_merges,
     name_nodes,
     new_chain,
@@ -34,7 +37,7 @@ def linkage_matrix(
     with Progress("Merging", len(X) - 1, verbose) as progress:
         if connectivity is not None:
             merges = connected_merges(rows, linkage, metric, connectivity, progress)
-        elif linkage == "ward":
+        elif linkage == "ward" and not _is_wide(rows):
             merges = _ward(rows, progress)
         elif linkage == "single":
             merges = (_general_prim if metric.power is None else _prim)(rows, metric, progress)
@@ -45,6 +48,11 @@ def linkage_matrix(
     result = np.empty((len(merges), 4))
     name_nodes(merges, np.arange(2 * len(X) - 1), result)
     return result
+
+
+def _is_wide(X: np.ndarray) -> bool:
+    """Whether distances are slow to measure again, and all of them take no more than twice X."""
+    return X.shape[1] >= max(64, len(X) / 4)
 
 
 def _ward(X: np.ndarray, progress: Progress) -> np.ndarray:
@@ -108,11 +116,13 @@ def _from_matrix(X: np.ndarray, linkage: str, metric: Metric, progress: Progress
             "memory is linear, or BisectingKMeans, or a sample of the rows."
         )
     triangle, pairwise = np.empty(n_pairs), Pairwise(X, metric)
+    code = {"complete": COMPLETE, "average": AVERAGE, "ward": WARD}[linkage]
 
     def fill(batch: slice) -> None:
         # A precomputed matrix is read above its diagonal, as SciPy reads it.
         block = pairwise((X.T if metric.name == "precomputed" else X)[batch])
-        block = _finite(metric.expand(block[:, : batch.stop]))
+        block = block[:, : batch.stop]
+        block = _finite(block if code == WARD else metric.expand(block))
         for row, distances in enumerate(block, batch.start):
             triangle[row * (row - 1) // 2 : row * (row + 1) // 2] = distances[:row]
 
@@ -121,9 +131,11 @@ def _from_matrix(X: np.ndarray, linkage: str, metric: Metric, progress: Progress
     sizes, active, chain = np.ones(n_rows), np.arange(n_rows), new_chain(n_rows)
     while done < len(merges):
         left = active[: n_rows - done]
-        count = matrix_merges(triangle, linkage == "average", sizes, left, chain, merges[done:])
+        count = matrix_merges(triangle, code, sizes, left, chain, merges[done:])
         done += count
         progress.advance(count)
+    if code == WARD:
+        merges[:, 2] = np.sqrt(merges[:, 2])
     return merges
 
 

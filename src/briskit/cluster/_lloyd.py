@@ -17,7 +17,10 @@ class Points(Protocol):
 
     n_rows: int
     n_columns: int
-    pivot: np.ndarray  # a typical row; sums are taken about it, so that offsets cost no digits
+
+    @property
+    def pivot(self) -> np.ndarray:
+        """A typical row. Sums are taken about it, so that offsets cost no digits."""
 
     def reset(self) -> None:
         """Forget all seeds, and put every row in cluster 0."""
@@ -61,10 +64,14 @@ def mean_variance(points: Points) -> float:
     points.reset()
     totals = points.totals(1, afresh=True)
     weight = totals[0, -2]
-    variance = points.inertia(points.pivot + totals[:, :-2] / weight) / weight / points.n_columns
-    if not math.isfinite(variance):
+    inertia = points.inertia(points.pivot + totals[:, :-2] / weight)
+    return require_no_overflow(inertia) / weight / points.n_columns
+
+
+def require_no_overflow(inertia: float) -> float:
+    if not math.isfinite(inertia):
         raise ValueError("X holds values so large that their squares overflow. Rescale it.")
-    return variance
+    return inertia
 
 
 def kmeans_plus_plus(points: Points, n_clusters: int, random: np.random.RandomState) -> np.ndarray:

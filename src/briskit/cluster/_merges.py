@@ -26,6 +26,7 @@ from briskit._runtime.vector import (
     where_at_most,
 )
 
+COMPLETE, AVERAGE, WARD = range(3)
 _WORK = 50_000_000
 _TREE_WIDTH = 24  # with more columns, testing boxes costs more than it saves
 
@@ -159,13 +160,13 @@ def _cell(a: int, b: int) -> np.uint64:
 @kernel
 def matrix_merges(
     distances: np.ndarray,
-    average: bool,
+    linkage: int,
     sizes: np.ndarray,
     active: np.ndarray,
     chain: Chain,
     merges: np.ndarray,
 ) -> int:
-    """Merge the `active` clusters by complete or average linkage; return the number of merges."""
+    """Merge the `active` clusters; return the number of merges. Ward's distances are squared."""
     count, work = 0, 0
     while count < len(merges) and work < _WORK:
         last, previous = _ends(chain, sizes)
@@ -185,7 +186,7 @@ def matrix_merges(
             distances[_cell(gone, kept)],
         )
         count += 1
-        a, b, n_left = sizes[gone], sizes[kept], 0
+        a, b, n_left, between = sizes[gone], sizes[kept], 0, distances[_cell(gone, kept)]
         sizes[gone], sizes[kept] = 0, a + b
         for i in range(n_active):
             other, ahead = active[i], active[min(i + 16, n_active - 1)]
@@ -195,7 +196,12 @@ def matrix_merges(
             n_left += other != gone
             if other != gone and other != kept:
                 x, y = distances[_cell(gone, other)], distances[_cell(kept, other)]
-                distances[_cell(kept, other)] = (a * x + b * y) / (a + b) if average else max(x, y)
+                if linkage == WARD:  # the update of Lance and Williams (1967)
+                    c = sizes[other]
+                    merged = max(((a + c) * x + (b + c) * y - c * between) / (a + b + c), between)
+                else:
+                    merged = (a * x + b * y) / (a + b) if linkage == AVERAGE else max(x, y)
+                distances[_cell(kept, other)] = merged
     return count
 
 

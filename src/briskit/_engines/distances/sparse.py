@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from briskit._engines.distances.direct import add_gap
 from briskit._runtime.compile import inlined, kernel
-from briskit._runtime.vector import broadcast, lanes, load, multiply_add, store
+from briskit._runtime.vector import at_most, broadcast, lanes, load, lowest_bit, multiply_add, store
 
 ACCURACY = 1e-7  # a bound on the relative error of `SparseRows.distances`
 _CANCELLED = 1e-5  # a squared distance below this share of the squared norms is measured directly
@@ -130,7 +130,7 @@ def fill_centre_distances(
 ) -> None:
     """Squared distances from the rows at `start` to a few dense points, given column by column.
 
-    `centres` and `out` are a whole number of vectors wide.
+    All are a whole number of vectors wide: `centres` is padded with 0, and `norms` with infinity.
     """
     for q in range(len(out)):
         squared, own = out[q], 0.0
@@ -142,12 +142,13 @@ def fill_centre_distances(
                 column = load(centres[columns[i]], lane)
                 products = multiply_add(broadcast(values[i], column), column, products)
                 own += values[i] * values[i]
-            store(squared, lane, products)
-        for centre in range(len(norms)):
-            squared[centre] = own + norms[centre] - 2 * squared[centre]
-            if squared[centre] < _CANCELLED * own:
-                total, entry = 0.0, first
-                for j in range(len(centres)):
+            strip = broadcast(own, products) + load(norms, lane) - (products + products)
+            store(squared, lane, strip)
+            doubtful = at_most(strip, broadcast(_CANCELLED * own, strip))
+            while doubtful:
+                centre, total, entry = lane + lowest_bit(doubtful), 0.0, first
+                doubtful &= doubtful - 1
+                for j in range(len(centres) if own > 0 else 0):
                     stored = entry < stop and X.indices[entry] == j
                     total += ((X.values[entry] if stored else 0.0) - centres[j, centre]) ** 2
                     entry += stored
