@@ -29,6 +29,7 @@ def test_wine():
         ((600, 60), None, sp.csr_array),
         ((30, 200), None, np.asarray),
         ((30, 200), 4, np.asarray),
+        ((500, 450), 3, np.asarray),
         ((1010, 1020), 3, np.asarray),
         ((1010, 1020), 3, np.float32),
         ((200, 1100), 3, sp.csr_array),
@@ -50,6 +51,16 @@ def test_every_route_matches_the_svd(shape, count, layout):
     assert_allclose(model.components_ @ model.components_.T, np.eye(count), atol=1e-5)
     assert_allclose(scores, centred @ model.components_.T, atol=1e-4)
     assert_allclose(np.linalg.norm(scores, axis=0), singular[:count], rtol=1e-5, atol=1e-9)
+
+
+@pytest.mark.parametrize("leading", [[1.02, 1.01, 1], [3, 3, 2], [9, 2, 2, 2]])
+def test_close_and_repeated_variances_are_all_found(leading):
+    rng = np.random.default_rng(0)
+    noise = rng.normal(size=(500, 450))
+    left, _, right = np.linalg.svd(noise - noise.mean(axis=0), full_matrices=False)
+    singular = np.r_[leading, np.linspace(0.95, 0.1, 450 - len(leading))]
+    model = PCA(3).fit(left * singular @ right)
+    assert_allclose(model.singular_values_, leading[:3], rtol=1e-10)
 
 
 @pytest.mark.parametrize("shape", [(200, 4), (4000, 20), (7, 30)])

@@ -23,6 +23,7 @@ from briskit._engines.gram import (
 from briskit._engines.products import TINY, combine_rows, project
 from briskit._engines.rows import Dataset, Rows
 from briskit._runtime.threads import checkpoint
+from briskit.decomposition._lanczos import leading_pairs
 
 # How many components to keep: a number, or a function of all the eigenvalues.
 Wanted = int | Callable[[np.ndarray], int]
@@ -67,6 +68,11 @@ def _leading(matrix: np.ndarray, wanted: Wanted, side: int) -> tuple[np.ndarray,
     size = len(matrix)
     if size == 0:
         return np.zeros(0), matrix, _count(wanted, np.zeros(0), side)
+    pairs = (
+        isinstance(wanted, int) and 0 < wanted <= size // 50 - 5 and leading_pairs(matrix, wanted)
+    )
+    if pairs:
+        return *pairs, len(pairs[0])
     if isinstance(wanted, int) and size > 40 and 0 < 6 * wanted <= size:
         subset = size - wanted, size - 1
         values, vectors = scipy.linalg.eigh(matrix.T, subset_by_index=subset, check_finite=False)
