@@ -160,6 +160,15 @@ def test_lasso_on_raw_columns_meets_the_conditions_of_the_optimum():
     assert (np.abs(pull[~used]) <= 0.1).all()
 
 
+@pytest.mark.parametrize("alpha", [0.5, 0.01])
+def test_square_lasso_may_move_from_working_sets_to_the_scatter(alpha):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 420))
+    y = X[:, :5].sum(axis=1) + rng.normal(size=500)
+    expected = reference.Lasso(alpha, tol=1e-10, max_iter=10_000).fit(X, y).coef_
+    assert_allclose(Lasso(alpha).fit(X, y).coef_, expected, atol=1e-6)
+
+
 @pytest.mark.parametrize("shape", [(100, 10), (30, 200)])
 def test_path_starts_empty_and_repeats_single_fits(shape):
     X, y, _ = problem(*shape)

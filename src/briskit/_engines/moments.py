@@ -81,7 +81,25 @@ def _sum_dense(source: Source, first: int, weights: np.ndarray, table: np.ndarra
                 sums = _include(sums, pivot, np.float64(column[i]), weights[i])
             _write(table, j, sums)
     else:
-        for i in range(count):
+        for i in range(0, count - 3, 4):  # four rows share one visit to the table
+            at = (first + i) * width
+            p, q, r, s = (
+                values[at:],
+                values[at + width :],
+                values[at + 2 * width :],
+                values[at + 3 * width :],
+            )
+            a, b, c, d = weights[i], weights[i + 1], weights[i + 2], weights[i + 3]
+            for j in range(width):
+                sums, pivot = _read(table, j), table[_PIVOT, j]
+                sums = _include(
+                    _include(sums, pivot, np.float64(p[j]), a), pivot, np.float64(q[j]), b
+                )
+                sums = _include(
+                    _include(sums, pivot, np.float64(r[j]), c), pivot, np.float64(s[j]), d
+                )
+                _write(table, j, sums)
+        for i in range(count - count % 4, count):
             row, weight = values[(first + i) * width :], weights[i]
             for j in range(width):
                 value = np.float64(row[j])
@@ -124,7 +142,7 @@ def column_moments(rows: Rows) -> Moments:
             bound = np.where(has_zeros, 0, np.inf)
             return moments + Moments(zero_weight, zeros, zeros, bound, 0 - bound)
 
-    work = (2 if rows.is_sparse else 0.5) * stored_values(rows.X) / rows.n_rows + 4
+    work = (2 if rows.is_sparse else 0.9) * stored_values(rows.X) / rows.n_rows + 4
     parts = parallel_map(summarise, row_ranges(rows.n_rows, work, 50_000 + 30 * width))
     with np.errstate(invalid="ignore"):
         return functools.reduce(operator.add, parts)

@@ -19,7 +19,7 @@ from briskit._engines.blocks import (
     row_dot,
     write_row_products,
 )
-from briskit._runtime.compile import kernel
+from briskit._runtime.compile import inlined, kernel
 from briskit._runtime.threads import checkpoint, chunks, parallel_map
 
 TINY = 2**14  # up to this many values, NumPy is done before a block is set up
@@ -89,6 +89,43 @@ def _project_rows(
             out[i, k] = row_dot(source, first + i, vectors[k]) + offsets[k]
 
 
+@kernel
+def _project_on_one(
+    source: Source, first: int, vectors: np.ndarray, offsets: np.ndarray, out: np.ndarray
+) -> None:
+    """For dense rows that are short or stored by column: many rows are summed side by side."""
+    vector, width = vectors[0], source.n_columns
+    if source.by_column:
+        for top in range(0, len(out), 2048):
+            part = out[top : top + 2048]
+            for i in range(len(part)):
+                part[i, 0] = offsets[0]
+            sums = part.flat
+            for j in range(width):
+                column, factor = source.values[j * source.n_rows + first + top :], vector[j]
+                for i in range(len(part)):
+                    sums[i] += factor * column[i]
+        return
+    for i in range(0, len(out), 4):
+        last = len(out) - 1
+        q, r, s = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        out[i, 0], out[q, 0], out[r, 0], out[s, 0] = _four_dots(
+            source.values[first * width :], (i, q, r, s), vector, offsets[0]
+        )
+
+
+@inlined
+def _four_dots(values: np.ndarray, rows: Any, vector: np.ndarray, offset: float) -> Any:
+    width = len(vector)
+    p, q = values[rows[0] * width :], values[rows[1] * width :]
+    r, s = values[rows[2] * width :], values[rows[3] * width :]
+    a = b = c = d = 0.0
+    for j in range(width):
+        a, b = a + p[j] * vector[j], b + q[j] * vector[j]
+        c, d = c + r[j] * vector[j], d + s[j] * vector[j]
+    return a + offset, b + offset, c + offset, d + offset
+
+
 @kernel(reassociate=True)
 def _project_sparse_together(
     source: Source, first: int, by_column: np.ndarray, offsets: np.ndarray, out: np.ndarray
@@ -123,7 +160,7 @@ def project(
             return (centred @ vectors.T + offsets).astype(dtype, copy=False)
     source, offsets = as_source(X), np.zeros(n_vectors) + offsets
     # With nothing to subtract and one vector, copying rows into a block would gain nothing.
-    blocked = dense and (shift is not None or n_vectors != 1 or source.by_column or width < 32)
+    blocked = dense and (shift is not None or n_vectors != 1)
     out = np.empty((n_rows, n_vectors), dtype if blocked else np.float64)
     if blocked:
         rounded = np.zeros(width, precision) if shift is None else shift.astype(precision)
@@ -136,6 +173,9 @@ def project(
         if shift is not None:
             offsets -= np.einsum("kj,j", vectors, shift)
         together = n_vectors > 3 and len(X.data) > width
+        multiply = _project_sparse_together if together else _project_rows
+        if dense and (source.by_column or width < 32):
+            multiply = _project_on_one
         packed = np.ascontiguousarray(
             vectors.T if together else vectors, np.float64 if dense else None
         )
@@ -149,7 +189,6 @@ def project(
             if block is not None:
                 _project_dense(source, first, rounded, packed, offsets, block, height, part)
             else:
-                multiply = _project_sparse_together if together else _project_rows
                 multiply(source, first, packed, offsets, part)
 
         in_steps(step, *bounds, work)

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from briskit._engines.argmax import best_classes
 from briskit._engines.gram import solving
 from briskit._engines.losses import softmax
 from briskit._engines.products import project
@@ -128,9 +129,9 @@ class LinearClassifier(ClassifierMixin, LinearModel):
     def predict(self, X: Any) -> np.ndarray:
         """The class with the highest score."""
         scores = self.decision_function(X)
-        return self.classes_.take(
-            (scores > 0).view(np.int8) if scores.ndim == 1 else scores.argmax(1)
-        )
+        if scores.ndim == 1:
+            return self.classes_.take((scores > 0).view(np.int8))
+        return best_classes(self.classes_, scores)
 
     def _labelled_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[Rows, np.ndarray]:
         """Check the input of `fit` and set `classes_`. Also returns the weight of each class."""

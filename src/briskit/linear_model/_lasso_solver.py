@@ -4,6 +4,7 @@ Tall data is reduced once to its scatter matrix, which then serves every penalty
 data is solved on a working set of columns, which grows until no other column would help.
 """
 
+import math
 import warnings
 
 import numpy as np
@@ -31,7 +32,11 @@ class LassoSolver:
         self.tol, self.max_iter = tol, max_iter
         width = data.n_columns
         self.scatter: Scatter | None = None
-        if width <= 100 or (width <= 1000 and width <= 2 * data.n_rows):
+        # The scatter costs about as much as a round on a working set for each 100 columns. So it
+        # waits until rounds have cost that much: a strong penalty is solved sooner.
+        affordable = width <= 100 or (width <= 1000 and width <= 2 * data.n_rows)
+        self._rounds_left = width // 100 if affordable else math.inf
+        if affordable and (width < 400 or data.is_sparse or not isinstance(data, Rows)):
             self.scatter = scatter_of(data, centred=centred)
             self.weight, self.centre = self.scatter.weight, self.scatter.centre
             squares = self.scatter.matrix.diagonal()
@@ -53,6 +58,8 @@ class LassoSolver:
             np.maximum(coef, 0, out=coef)
         n_epochs, exact = 0, True
         while True:
+            if self.scatter is None and self._rounds_left <= 0:
+                self.scatter = scatter_of(self.data, centred=self.centred)
             gradient, error = self.gradient(target, coef)
             gap = self._gap(gradient, error, coef, l1, l2, total, self.lengths)
             steepness = violations(gradient + l2 * coef, coef, l1, self.positive)
@@ -67,6 +74,7 @@ class LassoSolver:
                 n_epochs += self._solve_scatter(self.scatter.matrix, target, coef, l1, l2, budget)
             else:
                 chosen = working_set(self.data, coef != 0, steepness / self.lengths)
+                self._rounds_left -= max(1, len(chosen) // 100)
                 if exact := suits_hessian(self.data, len(chosen)):
                     matrix = scatter_of(self.data.with_columns(chosen), centred=self.centred).matrix
                     part = coef[chosen]

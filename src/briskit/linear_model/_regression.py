@@ -79,7 +79,9 @@ class LinearRegression(LeastSquaresRegressor):
         self.rank_ = rank = min(len(fit.factor.upper), data.n_rows)
         self.singular_ = np.zeros(min(data.n_rows, data.n_columns), data.dtype)
         if rank:
-            squares = scipy.linalg.lapack.dsyev(fit.gram, compute_v=False)[0][: -rank - 1 : -1]
+            room = 64 * len(fit.gram)  # without it, LAPACK does not work in blocks
+            squares = scipy.linalg.lapack.dsyev(fit.gram.T, compute_v=False, lwork=room)[0]
+            squares = squares[: -rank - 1 : -1]
             if squares[-1] > 1e-8 * squares[0]:
                 self.singular_[:rank] = np.sqrt(squares)
             else:  # the squares have lost the small ones
