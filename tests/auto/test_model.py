@@ -85,12 +85,27 @@ def test_classes_keep_their_spelling_and_probabilities_are_calibrated():
 
 
 def test_pure_noise_scores_as_noise_even_with_every_row_repeated():
-    frame = pd.concat([noise(300)] * 3)
+    frame = pd.concat([noise(300)] * 7)
     model = AutoModel(model="forest", time=AMPLE).fit(frame, "y")
     low, high = model.summary_["interval"]
     assert low <= 0.5 <= high < 0.75
     assert "no_signal" in kinds_of(model)
     assert abs(model.predict_proba(frame) - 0.5).max() < 0.3
+
+
+def test_rows_that_are_equal_by_chance_are_split():
+    frame = (noise(columns=2) > 0).assign(y=lambda f: f["x0"] ^ (np.arange(N) % 10 == 0))
+    assert linear().fit(frame, "y").summary_["score"] > 0.8
+
+
+def test_na_is_a_class_among_codes_and_one_class_has_no_auc():
+    frame = noise().assign(y=lambda f: np.where(f["x0"] > 0, "NA", "EU"))
+    model = linear().fit(frame, "y")
+    assert list(model.classes_) == ["EU", "NA"]
+    evaluation = model.evaluate(frame[frame["y"] == "NA"])
+    assert evaluation.metric.name == "log_loss" and evaluation.beats_baseline
+    with pytest.raises(ValueError, match="ROC AUC is undefined"):
+        linear(time_column="x0").fit(frame, "y")
 
 
 def test_groups_are_never_split():
@@ -143,6 +158,8 @@ def test_a_metric_for_rare_classes_moves_the_choice():
     [
         ("rings", np.random.default_rng(0).poisson(10, N), "regression"),
         ("children", np.random.default_rng(0).poisson(1.2, N), "regression"),
+        ("class_size", np.random.default_rng(0).integers(12, 40, N), "regression"),
+        ("visits", np.repeat([0, 1, 2, 3, 4], [150, 170, 100, 50, 30]), "regression"),
         ("y", np.arange(N) % 10, "classification"),
         ("Cover_Type", np.random.default_rng(0).poisson(1.2, N), "classification"),
         ("share", np.resize(["5%", "7.5%", "9%"], N), "regression"),

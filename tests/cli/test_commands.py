@@ -120,6 +120,7 @@ def test_json_is_all_that_is_printed(briskit, iris):
         ("train iris.csv --target kind --encoding klingon", "klingon"),
         ("predict notes.txt iris.csv", "not a briskit model"),
         ("cluster iris.csv --out labels.xlsx", "Cannot write"),
+        ("cluster iris.csv --out other.brisk", "Cannot write"),
         ("topics iris.csv", "--text"),
     ],
 )

@@ -76,6 +76,8 @@ VARIANTS = {
     "ruled header": CLEAN.replace("note\n", "note\n---,-,,---\n"),
     "empty rows": CLEAN.replace("\n上海", "\n\n,,,\n  \n上海") + ",,,\n\n",
     "total": CLEAN + "Total,31250,,\n\nSource: the ledger\n",
+    "named total": CLEAN + "Total 2024,31250,,\n",
+    "subtotals": CLEAN.replace("\n广州,8", "\nSubtotal,31233,,\n广州,8") + "广州 total,17,,\n",
     "bare sum": CLEAN + ",31250,,\n",
     "repeated header": CLEAN.replace("\n广州,8", "\ncity,price,sold,note\n广州,8"),
     "short row": CLEAN.replace("2024-01-02,", "2024-01-02"),
@@ -128,6 +130,24 @@ def test_valid_utf8_is_read_as_utf8(file):
     assert list(read_table(file("город,b\nМосва,1\nКазань,2\n"))) == ["город", "b"]
 
 
+@pytest.mark.parametrize("cells", [["男", "女"] * 50, ["正常", "异常"] * 50, ["男"], ["北京"]])
+def test_gbk_is_read_as_gbk(cells, file):
+    content = "\n".join(["a,b", *(f"{cell},1" for cell in cells)]).encode("gbk")
+    options = ReadOptions(likely_encoding="gb18030" if len(cells) == 1 else None)
+    assert read_table(file(content), options)["a"].tolist() == cells
+
+
+def test_rows_that_only_look_like_units_or_totals_are_kept(file):
+    assert len(read_table(file("quality,area\nGood,tbd\nPoor,80\nGood,70\nAverage,90\n"))) == 4
+    assert len(read_table(file("loss,cost\nPartial,5\nTotal loss,80\nNone,0\nPartial,7\n"))) == 4
+
+
+def test_long_whole_numbers_and_bytes_pass_through(file, tmp_path):
+    assert read_table(file('{"id": 9007199254740993}\n{"x": 1}', "t.jsonl"))["id"][1] == 2**53 + 1
+    pd.DataFrame({"blob": [b"\xff", b"\xfe"]}).to_parquet(tmp_path / "t.parquet")
+    assert_equal(values(tmp_path / "t.parquet"), {"blob": [1, 0]})
+
+
 def test_chunks_keep_the_rows_in_order_with_their_numbers(file, monkeypatch):
     monkeypatch.setattr(_delimited, "MAX_ROW_BYTES", 256)
     lines = [f"{i},x" + ",y" * (i % 7 != 0) for i in range(500)]
@@ -152,6 +172,8 @@ def test_a_last_row_that_only_looks_like_a_total_is_kept(file):
         ("a,b\n1,2\n1,2\n3,4,5\n", "t.csv", "Row 4 has 3 fields"),
         ('a,b,c\n1,"x,2\n1,y,2\n', "t.csv", "Row 2 opens a quote"),
         ('a,b,c\n1,2,"x\n1,2,y\n1,2,y\n1,2,y\n', "t.csv", "Row 2 opens a quote"),
+        ('x,note\n1,a\n2,b\n4,"d\n\n5,e\n', "t.csv", "Row 4 opens a quote"),
+        ('x\tnote\n1\t"so good\n2\tb\n3\tthe end"\n4\td\n', "t.tsv", "Row 2 opens a quote"),
         (bytes(range(256)) * 9 + bytes(900), "t.csv", "not text"),
         (gzip.compress(CLEAN.encode())[:-20], "t.csv.gz", "cut short"),
         ("a,b", "t.parquet", "damaged"),
@@ -191,8 +213,11 @@ def test_folders(tmp_path):
     rows = read_text_folder(tmp_path).to_numpy().tolist()
     assert rows == [["bad/2.TXT", "bad", ""], ["good/1.txt", "good", "très bien"]]
     (tmp_path / "1.csv").write_text("a,b\n1,2\n")
-    (tmp_path / "2.csv").write_text("b;a\n4;3\n")
+    (tmp_path / "2.csv").write_text("B;a\n4;3\n")
     assert read_table(tmp_path).to_numpy().tolist() == [["1", "2"], ["3", "4"]]
+    (tmp_path / "3.csv").write_text("a\n5\n")
+    with pytest.raises(ValueError, match=r"3\.csv.* lacks column 'b'"):
+        read_table(tmp_path)
 
 
 def test_damaged_text_never_gets_past_a_clear_error(file):

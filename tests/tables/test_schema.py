@@ -28,6 +28,7 @@ def read(schema, frame):
         ("token", [f"k{i:x}z" for i in range(N)], "identifier"),
         ("income", RANDOM.integers(10**6, size=N), "number"),
         ("paid", RANDOM.integers(10**6, size=N), "number"),
+        ("Reynolds number", RANDOM.integers(10**6, size=N), "number"),
         ("day", np.arange(N), "number"),
         ("age", [*map(str, range(20, 60)), *["refused"] * 20], "number"),
         ("departure", cycled("0930", "1745", "0005"), "number"),
@@ -81,6 +82,24 @@ def test_one_row_is_read_as_the_training_file_was():
     row = frame[:1].assign(when="02/01/1970", x="1,250")
     assert_equal(read(Schema.infer(frame), row)[0], {"when": [1], "x": [1.25]})
     assert read(Schema.infer(frame), row.assign(when=25570))[0]["when"] == [1]
+
+
+def test_a_column_keeps_its_unit_and_its_habits():
+    frame = pd.DataFrame(
+        {"w": cycled("1 kg", "2 kg"), "p": cycled("10.234,5", "7"), "lat": cycled("52.5101", "1")}
+    )
+    frame.attrs["separator"] = ";"
+    later = frame[:3].assign(w=["50 lb", "60 lb", "50 kg"], p="11.234")
+    values, _ = read(Schema.infer(frame), later)
+    assert_equal([values["w"], values["p"]], [[np.nan, np.nan, 50], [11234] * 3])
+
+
+def test_thousands_are_not_ones_and_years_of_birth_are_past():
+    frame = pd.DataFrame(
+        {"size": cycled("1", "1,000", "1.0"), "born": cycled("1/31/65", "2/15/70")}
+    )
+    size, born = Schema.infer(frame, ColumnOptions({"size": "category"})).columns
+    assert size.levels == ["1", "1,000"] and born.low < 0 < born.high
 
 
 def test_options():

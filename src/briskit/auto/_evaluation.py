@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from briskit.auto._blend import Mixer
-from briskit.auto._metrics import Metric
+from briskit.auto._metrics import Metric, stand_in
 from briskit.auto._target import Target
 
 
@@ -43,6 +43,11 @@ class Evaluation:
         prior: Any,
     ) -> "Evaluation":
         """Score predictions beside the baseline that always predicts `prior`."""
+        if not metric.is_defined(y):
+            raise ValueError(
+                f"{metric.title} is undefined, because all {len(y):,} rows to score have the same "
+                f"{target.name!r}. Train with --metric {stand_in(metric).name}."
+            )
         chosen, coverage = predicted, None
         if target.classes:
             chosen = mixer.votes(predicted).argmax(axis=1)

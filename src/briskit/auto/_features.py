@@ -1,6 +1,7 @@
 """A table's columns as arrays. Nothing here learns from the rows, so nothing here can leak."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -62,12 +63,19 @@ class Features:
     def row_hashes(self) -> np.ndarray:
         """Equal for rows whose every feature is equal."""
         hashes = np.zeros(self.n_rows, np.uint64)
+        for cells in self._cell_keys():
+            hashes = hashes * np.uint64(1_000_003) ^ pd.util.hash_array(cells, categorize=False)
+        return hashes
+
+    def n_possible_rows(self) -> int:
+        """How many different rows the columns' values could make."""
+        return math.prod(len(pd.unique(cells)) for cells in self._cell_keys())
+
+    def _cell_keys(self) -> Iterator[np.ndarray]:
         for block in self.blocks.values():
             if not isinstance(block, np.ndarray):
                 block = block @ np.random.default_rng(0).random(block.shape[1])
-            first = block if block.ndim == 1 else block[:, 0]
-            hashes = hashes * np.uint64(1_000_003) ^ pd.util.hash_array(first, categorize=False)
-        return hashes
+            yield block if block.ndim == 1 else block[:, 0]
 
 
 def word_counter() -> Any:

@@ -108,6 +108,11 @@ def _judge_learning(evaluation: Evaluation) -> Iterator[dict[str, str]]:
         yield finding("enough_data", f"More rows of the same kind would add little: {change}.")
 
 
+def unreadable_findings(oddities: Counter[Any]) -> list[dict[str, str]]:
+    unreadable = Counter({key: n for key, n in oddities.items() if key[1] == "unreadable"})
+    return [finding("unreadable", line) for line in describe_oddities(unreadable)]
+
+
 def describe_oddities(oddities: Counter[Any]) -> list[str]:
     """Lines for the counts that `Schema.read` keeps."""
     wording = {

@@ -74,6 +74,10 @@ class Metric:
     def error(self, score: float) -> float:
         return abs(self.perfect - score)
 
+    def is_defined(self, y: np.ndarray) -> bool:
+        """AUC and R² compare rows with different targets, so they need some."""
+        return self.name not in ("roc_auc", "r2") or bool(y.min() < y.max())
+
     def interval(
         self, y: np.ndarray, predicted: np.ndarray, groups: np.ndarray
     ) -> tuple[float, float]:
@@ -84,9 +88,10 @@ class Metric:
         for _ in range(int(np.clip(_RESAMPLED_CELLS / 10 / predicted.size, 40, _RESAMPLES))):
             draws = np.bincount(generator.integers(n_groups, size=n_groups), minlength=n_groups)
             rows = np.repeat(np.arange(len(y)), draws[groups])
-            scores.append(self.score(y[rows], predicted[rows]))
+            if self.is_defined(y[rows]):
+                scores.append(self.score(y[rows], predicted[rows]))
         score = self.score(y, predicted)
-        low, high = np.quantile(scores, [0.025, 0.975])
+        low, high = np.quantile(scores or [score], [0.025, 0.975])
         if self.task == CLASSIFICATION and self.perfect == 1:
             # Resampling cannot show errors that the sample missed: the rule of three bounds them.
             low = max(0, min(low, score - 3 / n_groups))
@@ -159,6 +164,11 @@ def metric_named(name: str) -> Metric:
     if key not in METRICS:
         raise ValueError(f"There is no metric {name!r}. The metrics are {', '.join(METRICS)}.")
     return METRICS[key]
+
+
+def stand_in(metric: Metric) -> Metric:
+    """A metric for the same task that is defined for any rows."""
+    return METRICS["log_loss" if metric.task == CLASSIFICATION else "rmse"]
 
 
 def figure(value: float) -> str:

@@ -19,7 +19,7 @@ from briskit._runtime.state import Derived, expect
 from briskit.auto._evaluation import Evaluation
 from briskit.auto._families import FAMILIES
 from briskit.auto._findings import describe_oddities, finding, judge
-from briskit.auto._metrics import CLASSIFICATION, METRICS, REGRESSION
+from briskit.auto._metrics import CLASSIFICATION, METRICS, REGRESSION, stand_in
 from briskit.auto._problem import Problem, Wishes
 from briskit.auto._target import Target
 from briskit.auto._training import Training, train
@@ -245,6 +245,7 @@ class AutoModel(Estimator):
         frame, y = frame[usable], y[usable].astype(np.intp if target.classes else float)
         predicted = self._predictor.predict(frame, notation, oddities)
         metric, mixer = METRICS[self.summary_["metric"]], self._predictor.mixer
+        metric = metric if metric.is_defined(y) else stand_in(metric)
         result = Evaluation.of(
             target, metric, mixer, frame, y, np.arange(len(y)), predicted, self._prior
         )

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from briskit.auto._findings import describe_oddities, finding, listed
+from briskit.auto._features import Features
+from briskit.auto._findings import finding, listed, unreadable_findings
 from briskit.auto._metrics import CLASSIFICATION, REGRESSION, Metric, metric_named
 from briskit.auto._predictor import TableReader
 from briskit.auto._preparation import Sample
@@ -52,6 +53,7 @@ class Problem:
     reader: TableReader
     splitter: Splitter
     findings: list[dict[str, str]]
+    equal_rows_are_copies: bool
 
     @property
     def sample(self) -> Sample:
@@ -80,11 +82,13 @@ class Problem:
         reader = TableReader.of(Schema.infer(frame.drop(columns=target_name), columns))
         oddities: Counter[Any] = Counter()
         features = reader.features(frame, notation, oddities)
-        unreadable = Counter({key: n for key, n in oddities.items() if key[1] == "unreadable"})
-        findings += [finding("unreadable", line) for line in describe_oddities(unreadable)]
+        findings += unreadable_findings(oddities)
 
         y = y.astype(np.intp) if target.classes else y
-        groups = _groups(features.row_hashes(), None if group is None else frame[group])
+        copies = _copies(features, y)
+        groups = _groups(
+            np.arange(len(y)) if copies is None else copies, None if group is None else frame[group]
+        )
         times = (
             None if wishes.time_column is None else read_times(frame, wishes.time_column, notation)
         )
@@ -97,16 +101,23 @@ class Problem:
                 )
             message = f"Too rare to validate, so learned but not scored: {names}."
             findings.append(finding("rare_classes", message))
-        return cls(frame, target, metric, reader, splitter, findings)
+        return cls(frame, target, metric, reader, splitter, findings, copies is not None)
 
 
-def _groups(row_hashes: np.ndarray, named: pd.Series | None) -> np.ndarray:
-    """Which rows must stay together: duplicates, and those of one of the user's groups."""
-    groups = merge_groups(row_hashes)
-    # With few possible rows, as from a handful of yes/no columns, equal rows are no copies.
-    sizes = np.bincount(groups)
-    if np.mean(sizes == 1) < 0.3 and np.median(sizes) > 5:
-        groups = np.arange(len(groups))
+def _copies(features: Features, y: np.ndarray) -> np.ndarray | None:
+    """Group numbers under which copies of a row are together; None if equal rows are no copies.
+
+    Rows are equal by chance if a few coarse columns allow little else, or if targets then differ.
+    """
+    groups = merge_groups(features.row_hashes())
+    if np.mean(np.bincount(groups) == 1) > 0.3:
+        return groups
+    are_mixed = pd.Series(y).groupby(groups).nunique().gt(1).mean() > 0.2
+    return None if are_mixed or features.n_possible_rows() <= len(y) else groups
+
+
+def _groups(groups: np.ndarray, named: pd.Series | None) -> np.ndarray:
+    """Which rows must stay together: copies, and those of one of the user's groups."""
     if named is not None:
         codes = as_labels(named, keep_case=False)[1]
         codes = np.where(codes < 0, codes.max() + 1 + np.arange(len(codes)), codes)

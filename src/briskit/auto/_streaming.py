@@ -24,7 +24,7 @@ from briskit._runtime.threads import parallel_map
 from briskit.auto._blend import Blend, Mixer, fit_power, sharpen
 from briskit.auto._evaluation import Evaluation
 from briskit.auto._families import BASELINE, Candidate
-from briskit.auto._findings import finding, judge
+from briskit.auto._findings import finding, judge, unreadable_findings
 from briskit.auto._member import Member
 from briskit.auto._predictor import TablePredictor
 from briskit.auto._preparation import Preparation
@@ -71,9 +71,9 @@ class _Places:
 
     def __init__(self, problem: Problem, wishes: Wishes) -> None:
         self.wishes, self.generator = wishes, np.random.default_rng(wishes.seed)
-        times, hashes = problem.splitter.times, problem.sample.features.row_hashes()
+        times = problem.splitter.times
         self.times = None if times is None else np.sort(times)
-        self.rows_are_distinct = len(np.unique(hashes)) > 0.3 * len(hashes)
+        self.equal_rows_are_copies = problem.equal_rows_are_copies
 
     def of(self, frame: pd.DataFrame, hashes: np.ndarray, notation: Notation) -> np.ndarray:
         if self.times is not None and self.wishes.time_column is not None:
@@ -83,7 +83,7 @@ class _Places:
             labels, codes = as_labels(frame[find_column(self.wishes.group, frame)])
             named = pd.util.hash_array(np.array([*labels, ""], object))[codes]
             hashes = np.where(codes < 0, hashes, named)
-        elif not self.rows_are_distinct:  # equal rows are then no copies of each other
+        elif not self.equal_rows_are_copies:
             return self.generator.random(len(frame))
         return pd.util.hash_array(hashes + np.uint64(self.wishes.seed)) / 2.0**64
 
@@ -169,7 +169,7 @@ class _StreamingRun:
         self.view = "words" if sample.features.word_counts else "scaled"
         self.prepared = Preparation().fit(self.known, score_text=False)
         self.aside: dict[str, list[pd.DataFrame]] = {"tuning": [], "scoring": []}
-        self.n_skipped = 0
+        self.n_skipped, self.oddities = 0, Counter[Any]()
 
     def _targets(self, frame: pd.DataFrame) -> np.ndarray:
         target = self.problem.target
@@ -183,7 +183,7 @@ class _StreamingRun:
         if not usable.any():
             return
         frame, y = frame[usable], y[usable]
-        features = self.problem.reader.features(frame, self.notation, Counter())
+        features = self.problem.reader.features(frame, self.notation, self.oddities)
         from_end = (1 - self.places.of(frame, features.row_hashes(), self.notation)) / self.share
         for name, rows in (
             ("scoring", from_end <= 1),
@@ -270,7 +270,12 @@ class _StreamingRun:
             findings.append(
                 finding("no_target", f"Rows left out for no target: {self.n_skipped:,}.")
             )
-        evaluation.findings = [*judge(evaluation), *findings]
+        findings += unreadable_findings(self.oddities)
+        reading = [
+            f"The data was read as {problem.frame.attrs['format']}.",
+            *problem.frame.attrs["notes"],
+        ]
+        evaluation.findings = [*judge(evaluation), *findings, finding("reading", " ".join(reading))]
         return Training(
             TablePredictor(problem.reader, blend), evaluation, baseline.prior, self.spill.n_rows
         )

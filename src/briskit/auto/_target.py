@@ -1,6 +1,5 @@
 """The column to predict: whether it holds classes or amounts, and its values as numbers."""
 
-import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,13 +8,11 @@ import pandas as pd
 
 from briskit._runtime.state import Storable, expect
 from briskit.auto._metrics import CLASSIFICATION, REGRESSION
-from briskit.tables import Notation, as_labels, case_matters, guess_kind
+from briskit.tables import Notation, as_labels, as_text, case_matters, guess_kind, words_of
 
 MAX_CLASSES = 1000
-_CLASS_NAME = re.compile(r"class|label|type|category|digit|cluster|species|segment|code", re.I)
-_AMOUNT_NAME = re.compile(
-    r"(\b|_)(count|num|number|n|total|age|price|amount|qty|quantity)(\b|_)", re.I
-)
+_CLASS_WORDS = {"class", "label", "type", "category", "digit", "cluster", "species", "segment"}
+_AMOUNT_WORDS = {"count", "num", "number", "n", "total", "age", "price", "amount", "qty", "size"}
 
 
 @dataclass
@@ -37,7 +34,13 @@ class Target(Storable):
 
     def _find_classes(self, cells: pd.Series) -> None:
         self.keep_case = case_matters(cells)
-        labels, rows = as_labels(cells, self.keep_case)
+        # Beside other codes of two capitals, such as EU, "NA" is one of them.
+        codes = as_text(cells).unique().slice(0, MAX_CLASSES).drop_null().to_pylist()
+        keep_na = any(
+            len(c) == 2 and c.isupper() and c.isalpha() and c not in ("NA", "NO", "OK")
+            for c in codes
+        )
+        labels, rows = as_labels(cells, self.keep_case, keep_na)
         if len(labels) < 2:
             raise ValueError(f"The target {self.name!r} needs at least two different values.")
         if len(labels) > min(MAX_CLASSES, max(2, (rows >= 0).sum() / 2)):
@@ -55,7 +58,7 @@ class Target(Storable):
     def encode(self, cells: pd.Series, notation: Notation) -> np.ndarray:
         """Amounts, or class numbers: NaN where the target is missing, -1 for an unknown class."""
         if self.task == CLASSIFICATION:
-            labels, rows = as_labels(cells, self.keep_case)
+            labels, rows = as_labels(cells, self.keep_case, "NA" in self.classes)
             position = {label: number for number, label in enumerate(self.labels)}
             return np.array([*(position.get(label, -1) for label in labels), np.nan])[rows]
         values, unreadable = notation.numbers(cells)
@@ -88,14 +91,22 @@ def _guess_task(cells: pd.Series, notation: Notation) -> str:
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     if len(distinct) <= 2:
         return CLASSIFICATION
-    if (distinct % 1).any() or _AMOUNT_NAME.search(str(cells.name)):
+    words = words_of(cells.name)
+    if (distinct % 1).any() or _AMOUNT_WORDS.intersection(words):
         return REGRESSION
-    if _CLASS_NAME.search(str(cells.name)) and len(distinct) <= min(MAX_CLASSES, len(values) / 5):
+    if _CLASS_WORDS.intersection(words[-1:]) and len(distinct) <= min(MAX_CLASSES, len(values) / 5):
         return CLASSIFICATION
     # Whole numbers: counts thin out towards their ends, where classes stay of a size.
     evenness = counts.min() / counts.max()
     if len(distinct) <= 10:
-        like_classes = len(distinct) == 3 or (evenness > 0.05 and counts.min() >= 5)
+        like_classes = len(distinct) == 3 or not _thins_out(distinct, counts)
     else:
         like_classes = evenness > 0.6 and counts.min() >= 20 and distinct[0] in (0, 1)
     return CLASSIFICATION if like_classes else REGRESSION
+
+
+def _thins_out(distinct: np.ndarray, counts: np.ndarray) -> bool:
+    """Whether values are too scarce for classes, or fall away steadily from a peak as counts do."""
+    tail = np.diff(counts[counts.argmax() :])
+    falls = (np.diff(distinct) == 1).all() and (tail <= 0).all() and counts[-1] < counts.max() / 3
+    return bool(falls or counts.min() < max(5, 0.05 * counts.max()))

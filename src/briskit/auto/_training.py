@@ -70,6 +70,11 @@ class _Run:
         self.problem, self.wishes, self.end, self.status = problem, wishes, end, status
         self.development, self.held_out = problem.splitter.hold_out()
         if not len(self.held_out) or len(self.development) < 5:
+            if wishes.group is not None and wishes.time_column is not None:
+                raise ValueError(
+                    f"The groups of {wishes.group!r} reach the latest times, so no earlier group "
+                    "is left to learn from. Give --group or --time-column, and not both."
+                )
             raise ValueError("There are too few rows or groups to hold some out for a score.")
         self.seconds = max(end - CompileLog.clock(), 0.3 * wishes.seconds)
         self.result: Training | None = None

@@ -141,8 +141,7 @@ def predict(
     from briskit.tables import with_columns, write_table
 
     auto = _load(model)
-    expected = [column.name for column in auto.schema_.used]
-    options = o.read_options(sheet, encoding, separator, decimal, dates, expected)
+    options = auto.schema_.informing(o.read_options(sheet, encoding, separator, decimal, dates))
     notes: list[str] = []
 
     def chunks() -> Iterator["pd.DataFrame"]:
@@ -177,10 +176,8 @@ def evaluate(
 
     o.check_replaceable(report, pages.SIGNATURE, "report")
     auto = _load(model)
-    expected = [column.name for column in auto.schema_.used]
-    frame = sources.read_whole(
-        data, o.read_options(sheet, encoding, separator, decimal, dates, expected)
-    )
+    options = auto.schema_.informing(o.read_options(sheet, encoding, separator, decimal, dates))
+    frame = sources.read_whole(data, options)
     show_reading(str(data), frame)
     evaluation = auto.evaluate(frame)
     show_evaluation(evaluation, None, as_json)

@@ -147,7 +147,7 @@ class OwnNetwork(SupervisedNetwork):
             return
         try:
             network = self._rebuild()
-        except RuntimeError as error:
+        except (RuntimeError, AttributeError, TypeError) as error:
             raise ValueError(f"The saved weights do not fit this module. {error}") from error
         if isinstance(module, nn.Module):
             fill(network := module.float().eval(), self._weights)

@@ -1,6 +1,6 @@
 from briskit.tables._cells import as_labels, as_text, find_column
 from briskit.tables._folders import is_table_part, read_text_folder
-from briskit.tables._kinds import case_matters, guess_kind
+from briskit.tables._kinds import case_matters, guess_kind, words_of
 from briskit.tables._notation import Notation
 from briskit.tables._reading import TooLargeError, read_chunks, read_table
 from briskit.tables._schema import Column, ColumnOptions, Schema
@@ -25,5 +25,6 @@ __all__ = [
     "read_table",
     "read_text_folder",
     "with_columns",
+    "words_of",
     "write_table",
 ]

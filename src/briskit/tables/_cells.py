@@ -31,6 +31,10 @@ _PADDING = " \t\r\n\0\xa0\u3000\u200b\ufeff"
 def as_text(column: pd.Series) -> pa.Array:
     """A column of any type as Arrow strings, with its missing values null."""
     if not isinstance(column.dtype, pd.StringDtype):
+        if column.dtype == object:
+            column = column.map(
+                lambda cell: cell.hex() if isinstance(cell, bytes) else str(cell), "ignore"
+            )
         column = column.astype("string")
     text = pa.array(column, pa.large_string())
     return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
@@ -50,19 +54,23 @@ def without_gaps(text: pa.Array, among_values: bool) -> pa.Array:
     return pc.if_else(pc.is_in(pc.ascii_lower(text), gaps), None, text)
 
 
-def as_labels(column: pd.Series, keep_case: bool = False) -> tuple[list[str], np.ndarray]:
+def as_labels(
+    column: pd.Series, keep_case: bool = False, keep_na: bool = False
+) -> tuple[list[str], np.ndarray]:
     """A column's distinct labels, and each row's position among them (-1 where it is missing).
 
     Spellings that differ in spaces, letter case, Unicode form, a final full stop or the zeros
-    around a whole number are one label.
+    around a whole number are one label. With `keep_na`, "NA" is a label and not a gap.
     """
     cells = as_text(column).dictionary_encode()
     labels = without_gaps(pc.utf8_normalize(cells.dictionary, "NFKC"), among_values=False)
+    if keep_na:
+        labels = pc.if_else(pc.equal(cells.dictionary, "NA"), cells.dictionary, labels)
     for pattern, replacement in (
         (r"\s+", " "),
         (r'^"(.*)"$', r"\1"),
         (r"([^\d. ])\.$", r"\1"),
-        (r"^(-?)0*(\d+)(?:[.,]0+)?$", r"\1\2"),
+        (r"^(-?)0*(\d+)(?:[.,](?:00?|0{4,}))?$", r"\1\2"),
         (r"^(-?\d+),(\d\d?)$", r"\1.\2"),
     ):
         labels = pc.replace_substring_regex(labels, pattern, replacement)

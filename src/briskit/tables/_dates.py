@@ -51,6 +51,8 @@ def _parse(cells: pd.Series, date_format: str) -> np.ndarray:
             times = pd.to_datetime(
                 cells[todo], format=date_format + time, errors="coerce", utc=True
             )
+            if "%y" in date_format:  # as spreadsheets do, take 50 to 99 for the last century
+                times = times.where(times.dt.year < 2050, times - pd.DateOffset(years=100))
             days[todo] = as_days(times)
     return days
 

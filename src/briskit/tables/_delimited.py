@@ -21,22 +21,15 @@ from briskit.tables import _layout
 from briskit.tables._source import MAX_ROW_BYTES, ReadOptions, check_width, open_unpacked
 
 SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "pipe", ",": "comma"}
-_ENCODINGS = [
-    "utf_8",
-    "utf_16",
-    "utf_32",
-    "utf_16_le",
-    "cp1252",
-    "gb18030",
-    "big5",
-    "cp932",
-    "cp949",
-]
+_UNICODE = ["utf_8", "utf_16", "utf_32", "utf_16_le"]
+_LEGACY = ["cp1252", "gb18030", "cp932"]  # Big5 and Korean bytes cannot be told from GBK
 _ENCODING_ADVICE = "Give its encoding with --encoding."
 
 
-def guess_encoding(content: bytes) -> str:
-    matches = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=10)
+def guess_encoding(content: bytes, likely: str | None = None) -> str:
+    """`likely` is an encoding that is known to be in use, such as that of the training file."""
+    legacy = [likely] if likely and not likely.startswith("utf") else _LEGACY
+    matches = charset_normalizer.from_bytes(content, cp_isolation=_UNICODE + legacy, threshold=10)
     if not matches:
         raise ValueError(f"The file is not text in a usual encoding. {_ENCODING_ADVICE}")
     # Bytes that are valid UTF-8 are so by design, however they score in another encoding.
@@ -74,7 +67,9 @@ def read_delimited(
         content = content[: max(content.rfind(b"\n"), content.rfind(b"\r"), 0)]
         if not content:
             raise ValueError(f"The first row is longer than the limit of {MAX_ROW_BYTES >> 20} MB.")
-    encoding = codecs.lookup(options.encoding or guess_encoding(content)).name
+    encoding = codecs.lookup(
+        options.encoding or guess_encoding(content, options.likely_encoding)
+    ).name
     with _naming_bad_bytes(encoding):
         head = content.decode(encoding).removeprefix("\ufeff")
     if head.count("\0") > len(head) / 20:
@@ -87,7 +82,7 @@ def read_delimited(
     header = [cell.strip().removeprefix('"').removesuffix('"') for cell in rows[n_above]]
     check_width(len(header))
 
-    facts["separator"] = separator
+    facts["separator"], facts["encoding"] = separator, encoding
     style = SEPARATORS.get(separator, repr(separator))
     facts["format"] = f"{style}-separated {encoding.upper()} text, header in row {n_above + 1}"
     with open_unpacked(path) as stream, _naming_bad_bytes(encoding):
@@ -110,6 +105,22 @@ def _naming_bad_bytes(encoding: str) -> Iterator[None]:
         raise
 
 
+class _Watched(io.RawIOBase):
+    """A stream that notes how it ends: Arrow reads to the end in silence if a quote stays open."""
+
+    def __init__(self, stream: Any) -> None:
+        self.stream, self.ends_with_quote = stream, False
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        block = self.stream.read(size)
+        if ending := block[-64:].rstrip(b"\r\n\0 "):
+            self.ends_with_quote = ending.endswith(b'"')
+        return block
+
+
 def _split(
     stream: Any, encoding: str, separator: str, names: list[str], n_skipped: int, notes: list[str]
 ) -> Iterator[pd.DataFrame]:
@@ -121,7 +132,7 @@ def _split(
         return "skip"
 
     batches = arrow_csv.open_csv(
-        stream,
+        source := _Watched(stream),
         arrow_csv.ReadOptions(
             use_threads=False, block_size=MAX_ROW_BYTES, column_names=names, encoding=encoding
         ),
@@ -133,7 +144,7 @@ def _split(
         ),
         arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
     )
-    next_number = 1
+    next_number, last_row = 1, None
     short: list[int] = []
     for batch in itertools.chain(batches, [batches.schema.empty_table()]):
         n_ragged = 0
@@ -149,7 +160,10 @@ def _split(
         if odd_rows:
             cells = [_fit_row(n, text, separator, len(names)) for n, text in odd_rows.items()]
             chunk = pd.concat([chunk, pd.DataFrame(cells, list(odd_rows), names, str)]).sort_index()
+        last_row = last_row if chunk.empty else chunk.iloc[-1]
         yield chunk[chunk.index > n_skipped]
+    if last_row is not None and "\n" in last_row.iloc[-1] and not source.ends_with_quote:
+        raise _open_quote(last_row.name)
     if short:
         notes.append(
             f"{len(short):,} rows, from row {short[0]}, have fewer fields than the header. "
@@ -179,7 +193,8 @@ def _check_quotes(batch: Any, numbers: pd.Index, separator: str) -> None:
     n_separators = batch.num_columns - 1
     for column in batch.columns if n_separators else ():
         for row in pc.indices_nonzero(pc.match_substring(column, "\n")).to_pylist():
-            lines = column[row].as_py().splitlines()[1:-1]
-            regular = all(line.count(separator) == n_separators for line in lines)
-            if regular and len(lines) * n_separators >= 4:
+            lines = [line for line in column[row].as_py().splitlines()[1:] if line.strip()]
+            n_regular = sum(line.count(separator) == n_separators for line in lines)
+            evidence = n_regular * n_separators * (4 if separator == "\t" else 1)  # rare in prose
+            if evidence >= 4 and n_regular >= max(2, 0.8 * (len(lines) - 1)):
                 raise _open_quote(numbers[row])

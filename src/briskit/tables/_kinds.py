@@ -17,20 +17,8 @@ KINDS = "number", "category", "ordered", "date", "text", "identifier", "constant
 
 _SAMPLE = 1000
 _ENOUGH_ROWS = 20  # below this, distinct values say nothing
-_ID_WORDS = {
-    "id",
-    "pid",
-    "uid",
-    "uuid",
-    "guid",
-    "key",
-    "index",
-    "idx",
-    "no",
-    "number",
-    "编号",
-    "序号",
-}
+_ID_WORDS = {"id", "pid", "uid", "uuid", "guid", "key", "idx", "no", "编号", "序号"}
+_SERIAL_WORDS = {"index", "number"}
 _COUNTER_WORDS = {"age", "day", "week", "month", "year", "hour", "time", "t", "step", "x"}
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _SCALES = [
@@ -41,6 +29,13 @@ _SCALES = [
     ["never", "rarely", "sometimes", "often", "usually", "always"],
     ["strongly disagree", "disagree", "neutral", "agree", "strongly agree"],
 ]
+
+
+def words_of(name: object) -> list[str]:
+    """The words of a column's name, in lower case: "CustomerID" is customer and id."""
+    return [
+        word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+", str(name))
+    ]
 
 
 def natural_order(labels: list[str]) -> list[str] | None:
@@ -96,10 +91,12 @@ def _kind_of_numbers(column: pd.Series, values: np.ndarray) -> str:
     values = values[~np.isnan(values)]
     if len(values) < _ENOUGH_ROWS or (values % 1).any():
         return "number"
-    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+", str(column.name))
-    last_word = words[-1].lower() if words else ""
+    last_word = "".join(words_of(column.name)[-1:])
     share_distinct = len(pd.unique(values)) / len(values)
-    if last_word in _ID_WORDS and share_distinct > 0.9:
+    is_sorted = (np.diff(values) > 0).all()  # "order number" is, and "Reynolds number" is not
+    if share_distinct > 0.9 and last_word in (
+        _ID_WORDS | _SERIAL_WORDS if is_sorted else _ID_WORDS
+    ):
         return "identifier"
     counts_rows = 0 <= values.min() <= 1 + 0.1 * len(values) and values.max() <= 2 * len(values)
     if counts_rows and share_distinct == 1 and last_word not in _COUNTER_WORDS:

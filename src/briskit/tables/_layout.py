@@ -13,9 +13,9 @@ from briskit.tables._dates import share_of_dates
 from briskit.tables._numbers import read_numbers, share_of_numbers
 
 TOP_ROWS = 200  # the header is looked for among these
-_TOTAL = re.compile(
-    r"((grand|sub) ?)?(totals?|totale|totaal|sum|summe|gesamt|average|合计|总计|合計|итого) ?:?"
-)
+_TOTAL = "(?:(?:grand|sub)[ -]?)?(?:totals?|totale|totaal|summe|gesamt|合计|总计|小计|合計|итого)"
+_LABEL_COLUMNS = 3  # a total is labelled in one of the first columns
+_MAX_SUBTOTALS = 1000  # in one chunk; more rows than that are data
 _NUMERIC = re.compile(r"[-+]?[\d.,]+")
 
 
@@ -84,7 +84,7 @@ def data_rows(
             unnamed = [name for name in nameless if is_blank(chunk[name]).all()]
         else:
             yield held
-        held = chunk.drop(columns=unnamed)
+        held = _without_subtotals(chunk.drop(columns=unnamed), notes)
     if held is not None:
         yield _without_footer(held, notes)
 
@@ -114,12 +114,44 @@ def _without_units_row(chunk: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     has_unit = set("".join(chunk.iloc[0].astype(str))) <= set("-= ")  # or it rules the header off
     for _, column in chunk.head(30).items():
         first = _share_of_values(column.iloc[:1])
-        if first == 1:
-            return chunk
+        if first == 1 or (first == 0 and (column.iloc[1:] == column.iloc[0]).any()):
+            return chunk  # a value, or a level that other rows have too
         has_unit |= first == 0 and len(column) > 2 and _share_of_values(column.iloc[1:]) == 1
     if has_unit:
         notes.append(f"Row {chunk.index[0]} holds units, not data, and was left out.")
     return chunk.iloc[int(has_unit) :]
+
+
+def _without_subtotals(chunk: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """Drop rows with a label such as "Total 2024" and the sum of a section, or of all above."""
+    pattern, labelled = rf"(?i)^\s*{_TOTAL}(?:\W|$)|\s{_TOTAL}\W*$", np.zeros(len(chunk), bool)
+    for _, column in chunk.iloc[:, :_LABEL_COLUMNS].items():
+        labelled |= column.str.contains(pattern).to_numpy(bool, na_value=False)
+    if not 0 < labelled.sum() <= min(_MAX_SUBTOTALS, len(chunk) / 2):
+        return chunk
+    columns = (
+        cells for _, cells in chunk.items() if (_share_of_values(cells.head(200)) or 0) > 0.9
+    )
+    values = np.array([_rough_numbers(cells) for cells in columns]).reshape(-1, len(chunk))
+    sums = np.cumsum(np.where(labelled, 0, values), axis=1)
+    is_total, start = np.zeros(len(chunk), bool), np.zeros(len(values))
+    for row in np.flatnonzero(labelled):
+        own = values[:, row]
+        adds_up = ((own != 0) & np.isclose(own, [sums[:, row], sums[:, row] - start])).any()
+        n_text_columns = chunk.shape[1] - len(values)  # a row that fills them all is a record
+        is_total[row] = adds_up and (n_text_columns == 1 or is_blank(chunk.iloc[row]).any())
+        start = sums[:, row]
+    if is_total.sum() < labelled.sum() / 2:  # a level that is called so, and matched by chance
+        return chunk
+    notes.append(
+        f"Rows of totals were left out: {is_total.sum():,}, from row {chunk.index[is_total][0]}."
+    )
+    return chunk[~is_total]
+
+
+def _rough_numbers(column: pd.Series) -> np.ndarray:
+    text = without_gaps(as_text(column), among_values=True)
+    return np.nan_to_num(read_numbers(text, lambda proved, _: max(proved, default=".")))
 
 
 def _without_footer(chunk: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
@@ -144,7 +176,8 @@ def _is_total(above: pd.DataFrame, cells: pd.Series) -> bool:
     """Whether a row is labelled as a total, or holds nothing but sums of the columns above."""
     name, label = cells.index[0], cells.iloc[0]
     has_gaps = len(cells) < above.shape[1]
-    if _TOTAL.fullmatch(label.casefold()) and not (above[name] == label).any():
+    words = f"{_TOTAL}|sum|average|mean" if has_gaps else _TOTAL
+    if re.fullmatch(f"(?:{words}) ?:?", label.casefold()) and not (above[name] == label).any():
         others = cells.iloc[1:]
         return len(others) > 0 and _share_of_values(others) in (1, None)
     return has_gaps and all(_is_sum(above[name], cell) for name, cell in cells.items())
@@ -153,6 +186,5 @@ def _is_total(above: pd.DataFrame, cells: pd.Series) -> bool:
 def _is_sum(column: pd.Series, cell: str) -> bool:
     if not _NUMERIC.fullmatch(cell):
         return False
-    text = without_gaps(as_text(pd.concat([column.astype(str), pd.Series([cell])])), True)
-    values = np.nan_to_num(read_numbers(text, lambda proved, _: max(proved, default=".")))
+    values = _rough_numbers(pd.concat([column, pd.Series([cell])]))
     return bool(np.count_nonzero(values) > 4 and np.isclose(values[:-1].sum(), values[-1]))

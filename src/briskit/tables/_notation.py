@@ -1,6 +1,7 @@
 """How one file writes its numbers and dates, where a cell alone does not say."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,10 +24,10 @@ class Notation:
     def __init__(self, frame: pd.DataFrame) -> None:
         self._frame = frame
         self.separator = frame.attrs.get("separator", ",")
-        self.decimal: dict[str, str] = {}  # what was settled for each column
-        self.day_first: dict[str, bool] = {}
+        self.habits: dict[Any, Any] = {}  # by column: its mark, or order of days, in training
+        self._settled: dict[Any, Any] = {}  # and in this file
 
-    def numbers(self, column: pd.Series, habit: str | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def numbers(self, column: pd.Series, unit: str = "") -> tuple[np.ndarray, np.ndarray]:
         """A column's values, NaN where there is none, and which of its cells were unreadable."""
         if column.dtype.kind == "m":
             column = column.dt.total_seconds()
@@ -34,65 +35,68 @@ class Notation:
             values = column.to_numpy(float, na_value=np.nan)
             return _finite(values, ~np.isnan(values))
         text = without_gaps(as_text(column), among_values=True)
-        name = str(column.name)
-        values = _numbers.read_numbers(text, lambda *seen: self._decimal(name, habit, *seen))
+        values = _numbers.read_numbers(text, functools.partial(self._decimal, column.name), unit)
         return _finite(values, text.is_valid().to_numpy(zero_copy_only=False))
 
-    def dates(self, column: pd.Series, habit: bool | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def dates(self, column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         """A column's dates as days since 1970, and which of its cells were unreadable."""
         if column.dtype.kind == "M":
             return _dates.as_days(column), np.zeros(len(column), bool)
         text = without_gaps(as_text(column), among_values=True)
-        first = text.drop_null().slice(0, _ROWS_OF_EVIDENCE)
-        if _dates.share_of_dates(first) == 0:
+        if _dates.share_of_dates(text.drop_null()) == 0:
             days = _dates.from_serial_numbers(self.numbers(column)[0])
         else:
-            name = str(column.name)
-            days = _dates.read_dates(text, lambda *seen: self._day_first(name, habit, *seen))
+            days = _dates.read_dates(text, functools.partial(self._day_first, column.name))
         return _finite(days, text.is_valid().to_numpy(zero_copy_only=False))
 
     def habit(self, column: pd.Series, kind: str) -> str | bool | None:
         """The decimal mark or the order of days of a column that has been read, if it shows one."""
-        if kind == "date":
-            return self.day_first.get(str(column.name))
-        if column.dtype.kind != "O":
-            return None
-        proved = _numbers.decimal_marks(_evidence(column))
-        return self.decimal.get(str(column.name)) or _only(proved)
+        if kind == "date" or column.name in self._settled or column.dtype.kind != "O":
+            return self._settled.get(column.name)
+        return _proved_mark(_evidence(column))
 
-    def _text_columns(self) -> Iterator[pa.Array]:
-        return (_evidence(cells) for _, cells in self._frame.items() if cells.dtype.kind == "O")
+    def unit(self, column: pd.Series) -> str:
+        return _numbers.usual_unit(_evidence(column)) if column.dtype.kind == "O" else ""
 
-    def _decimal(self, name: str, habit: str | None, proved: set[str], example: str) -> str:
-        mark = _only(proved) or self._frame.attrs.get("decimal") or self.decimal.get(name)
-        if mark is None and not proved:
-            numeric = (t for t in self._text_columns() if _numbers.share_of_numbers(t) > 0.9)
-            mark = _only(set().union(*map(_numbers.decimal_marks, numeric)))
-            usual = self.separator == "," or (self.separator != ";" and "," not in example)
-            habit = habit or ("." if usual else None)
-        if (mark := mark or habit) is None:
+    def _settle(self, name: Any, own: Any, option: str, proof: Callable[[pa.Array], Any]) -> Any:
+        for answer in (own, self._frame.attrs.get(option), self._settled.get(name)):
+            if answer is not None:
+                return answer
+        habit, shown = self.habits.get(name), set()
+        for other, cells in self._frame.items():
+            if cells.dtype.kind == "O" and (answer := proof(_evidence(cells))) is not None:
+                # A column that is written as it was in training says that this one is too.
+                shown |= {answer} if habit is None or answer != self.habits.get(other) else set()
+        return shown.pop() if len(shown) == 1 else habit
+
+    def _decimal(self, name: Any, proved: set[str], example: str) -> str:
+        mark = self._settle(name, _only(proved), "decimal", _proved_mark)
+        usual = self.separator == "," or (self.separator != ";" and "," not in example)
+        if mark is None and (proved or not usual):
             raise ValueError(
                 f"In column {name!r}, {example!r} could have a decimal mark or a thousands "
                 "separator. Say which with --decimal point or --decimal comma."
             )
-        self.decimal[name] = mark
-        return mark
+        self._settled[name] = mark or "."
+        return self._settled[name]
 
-    def _day_first(self, name: str, habit: bool | None, possible: set[bool], example: str) -> bool:
-        def in_other_columns() -> Iterator[bool]:
-            dated = (text for text in self._text_columns() if _dates.share_of_dates(text) > 0.9)
-            yield _only({_only(_dates.day_orders(text)) for text in dated} - {None})
+    def _day_first(self, name: Any, possible: set[bool], example: str) -> bool:
+        day_first = self._settle(name, _only(possible), "day_first", _proved_order)
+        if day_first is None:
+            raise ValueError(
+                f"In column {name!r}, {example!r} could have the day or the month first. "
+                "Say which with --dates day-first or --dates month-first."
+            )
+        self._settled[name] = day_first
+        return day_first
 
-        known = [_only(possible), self._frame.attrs.get("day_first"), self.day_first.get(name)]
-        for evidence in (known, in_other_columns(), [habit]):
-            for day_first in evidence:
-                if day_first is not None:
-                    self.day_first[name] = day_first
-                    return day_first
-        raise ValueError(
-            f"In column {name!r}, {example!r} could have the day or the month first. "
-            "Say which with --dates day-first or --dates month-first."
-        )
+
+def _proved_mark(text: pa.Array) -> str | None:
+    return _only(_numbers.decimal_marks(text)) if _numbers.share_of_numbers(text) > 0.9 else None
+
+
+def _proved_order(text: pa.Array) -> bool | None:
+    return _only(_dates.day_orders(text)) if _dates.share_of_dates(text) > 0.9 else None
 
 
 def _evidence(column: pd.Series) -> pa.Array:

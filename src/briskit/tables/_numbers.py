@@ -61,23 +61,41 @@ def decimal_marks(text: pa.Array) -> set[str]:
     return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
 
 
-def _has_usual_unit(parts: pa.StructArray) -> np.ndarray:
-    """Whether each cell has the column's commonest unit, or none: 5 kg and 5 g do not compare."""
+def _units(parts: pa.StructArray) -> pa.Array:
     symbols = [pc.struct_field(parts, name) for name in ("currency", "unit")]
-    units = pc.utf8_lower(pc.binary_join_element_wise(*symbols, pa.scalar("", symbols[0].type)))
+    return pc.utf8_lower(pc.binary_join_element_wise(*symbols, pa.scalar("", symbols[0].type)))
+
+
+def _commonest_unit(units: pa.Array) -> str:
     counts = {row["values"]: row["counts"] for row in pc.value_counts(units).to_pylist()}
     usual = max(filter(None, counts), key=counts.__getitem__, default="")
-    accepted = [usual]
-    if "" in counts:  # bare numbers beside 1.2k are on another scale
-        accepted = [""] if usual.lstrip("$€£¥") in _MULTIPLIERS else [usual, ""]
+    return "" if _is_multiplier(usual) and counts.get("", 0) > counts[usual] else usual
+
+
+def _is_multiplier(unit: str) -> bool:
+    return unit.lstrip("$€£¥") in _MULTIPLIERS
+
+
+def usual_unit(text: pa.Array) -> str:
+    """The currency or unit that a column's numbers are written with, if any."""
+    return "" if _matches(text, _PLAIN).all() else _commonest_unit(_units(_parts(text)))
+
+
+def _has_unit(parts: pa.StructArray, unit: str) -> np.ndarray:
+    """Whether each cell has the column's unit, or none: 5 kg and 5 g do not compare."""
+    units = _units(parts)
+    unit = unit or _commonest_unit(units)
+    accepted = [unit] if _is_multiplier(unit) else [unit, ""]  # 900 beside 1.2k is another scale
     return pc.is_in(units, pa.array(accepted, units.type)).to_numpy(zero_copy_only=False)
 
 
-def read_numbers(text: pa.Array, decimal_mark: Callable[[set[str], str], str]) -> np.ndarray:
+def read_numbers(
+    text: pa.Array, decimal_mark: Callable[[set[str], str], str], unit: str = ""
+) -> np.ndarray:
     """The cells' values; NaN where a cell is null or no number. Percentages become fractions.
 
     `decimal_mark` decides cells that read both ways, from the marks that the column proves and
-    an example.
+    an example. Cells must have `unit` or, if that is empty, the commonest one.
     """
     first = text.slice(0, 1000).drop_null()
     if _matches(first, _PLAIN).all():  # the usual case needs no more than a cast
@@ -86,13 +104,15 @@ def read_numbers(text: pa.Array, decimal_mark: Callable[[set[str], str], str]) -
             if decimal_marks(first) or not pc.any(pc.match_substring(text, ".")).as_py():
                 return values
     cells = text.dictionary_encode()
-    values = np.append(_read_distinct(cells.dictionary, decimal_mark), np.nan)
+    values = np.append(_read_distinct(cells.dictionary, decimal_mark, unit), np.nan)
     return values[cells.indices.fill_null(-1).to_numpy()]
 
 
-def _read_distinct(text: pa.Array, decimal_mark: Callable[[set[str], str], str]) -> np.ndarray:
+def _read_distinct(
+    text: pa.Array, decimal_mark: Callable[[set[str], str], str], unit: str
+) -> np.ndarray:
     parts = _parts(text)
-    digits, exponent, unit = (pc.struct_field(parts, n) for n in ("digits", "exponent", "unit"))
+    digits, exponent, ending = (pc.struct_field(parts, n) for n in ("digits", "exponent", "unit"))
     point, comma = _matches(digits, _written_with(".")), _matches(digits, _written_with(","))
     if (both := point & comma & _matches(digits, r"[.,]\d")).any():
         example = text[int(both.argmax())].as_py()
@@ -101,13 +121,13 @@ def _read_distinct(text: pa.Array, decimal_mark: Callable[[set[str], str], str])
     with_comma = pc.replace_substring(pc.replace_substring_regex(digits, "[.' ]", ""), ",", ".")
     plain = pc.if_else(point, with_point, with_comma)
     plain = pc.binary_join_element_wise(plain, exponent, pa.scalar("", plain.type))
-    values = _floats(pc.if_else((point | comma) & _has_usual_unit(parts), plain, None))
+    values = _floats(pc.if_else((point | comma) & _has_unit(parts, unit), plain, None))
 
     for name in ("bracket", "sign", "inner"):
         negative = _matches(pc.struct_field(parts, name), "[-(]")
         values[negative] = -abs(values[negative])
     values[_matches(pc.struct_field(parts, "end"), "-")] *= -1
-    values[_matches(unit, "%")] /= 100
+    values[_matches(ending, "%")] /= 100
 
     if (is_clock := _matches(text, _CLOCK)).any():
         clock = pc.extract_regex(text.filter(is_clock), _CLOCK).flatten()

@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -46,9 +47,7 @@ def read_chunks(
         try:
             for chunk in _reader(file)(file, options, facts):
                 columns = chunk.columns if columns is None else columns
-                if len(extra := chunk.columns.difference(columns)):
-                    raise ValueError(f"Column {extra[0]!r} is not in the first rows or file.")
-                chunk = chunk.reindex(columns=columns)
+                chunk = _conforming(chunk, columns, sparse=_reader(file) is _read_json_lines)
                 chunk.attrs = facts
                 yield chunk
         except (*_UNPACKING_ERRORS, OSError) as error:
@@ -59,6 +58,21 @@ def read_chunks(
             raise ValueError(f"Cannot read {file}. {error}") from error
     if columns is None:
         raise ValueError(f"{path} has no rows of data.")
+
+
+def _conforming(chunk: pd.DataFrame, columns: pd.Index, sparse: bool) -> pd.DataFrame:
+    """A chunk with the columns of the first. Only `sparse` records may leave some out."""
+    if chunk.columns.equals(columns):
+        return chunk
+    known = {fold_name(name): name for name in columns if name not in chunk}
+    chunk = chunk.rename(
+        columns=lambda name: known.get(fold_name(name), name) if name not in columns else name
+    )
+    if len(extra := chunk.columns.difference(columns)):
+        raise ValueError(f"Column {extra[0]!r} is not in the first rows or file.")
+    if len(missing := columns.difference(chunk.columns)) and not sparse:
+        raise ValueError(f"It lacks column {missing[0]!r}, which the first file has.")
+    return chunk.reindex(columns=columns)
 
 
 def read_table(path: str | PathLike[str], options: ReadOptions | None = None) -> pd.DataFrame:
@@ -165,9 +179,27 @@ def _json_record(line: str, number: int) -> dict[str, Any]:
 
 def _json_frame(records: list[dict[str, Any]]) -> pd.DataFrame:
     """Nested objects become columns with dotted names."""
-    nested = any(isinstance(value, dict) for record in records for value in record.values())
-    check_width(len(set().union(*records)))
-    return pd.json_normalize(records) if nested else pd.DataFrame(records)
+    records = [dict(_flattened(record, "")) for record in records]
+    names = dict.fromkeys(name for record in records for name in record)
+    check_width(len(names))
+    cells = {name: np.fromiter((record.get(name) for record in records), object) for name in names}
+    return pd.DataFrame({name: _typed(column) for name, column in cells.items()})
+
+
+def _flattened(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for name, value in record.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def _typed(cells: np.ndarray) -> Any:
+    """Arrow's types keep every digit of whole numbers with gaps. Mixed cells stay as they are."""
+    try:
+        return pa.array(cells).to_pandas(types_mapper=_exact_integers)
+    except (pa.ArrowException, OverflowError):
+        return cells
 
 
 def _read_workbook(
@@ -187,16 +219,26 @@ def _read_workbook(
     n_above = _layout.find_header(top, options.expected)
     facts["format"] = f"sheet {name!r} of a workbook, header in row {n_above + 1}"
     # Typed cells are written out in plain notation, so that one set of rules reads all tables.
-    cells = [[_cell_text(cell) for cell in row] for row in rows[n_above + 1 :]]
-    chunk = _numbered(pd.DataFrame(cells, columns=top[n_above], dtype=str), n_above + 2)
+    columns = [_column_text(cells[1:]) for cells in zip(*rows[n_above:], strict=True)]
+    chunk = _numbered(
+        pd.DataFrame(dict(enumerate(columns)), dtype=str).set_axis(top[n_above], axis=1),
+        n_above + 2,
+    )
+    facts["decimal"] = options.decimal or "."
     yield from _layout.data_rows([chunk], top[n_above], facts["notes"])
 
 
 def _cell_text(cell: Any) -> str:
-    if type(cell) is not float:
-        return str(cell)
-    text = repr(cell).removesuffix(".0")
-    return f"{text}0" if text[-4:-3] == "." and "e" not in text else text  # 1.2340 is no thousand
+    return repr(cell).removesuffix(".0") if type(cell) is float else str(cell)
+
+
+def _column_text(cells: tuple[Any, ...]) -> list[str]:
+    """Beside text with decimal commas, a typed 1.234 gets a zero, or it would be thousands."""
+    has_commas = any(type(cell) is str and "," in cell for cell in cells)
+    return [
+        text + "0" * (has_commas and type(cell) is float and text[-4:-3] == "." and "e" not in text)
+        for cell, text in zip(cells, map(_cell_text, cells), strict=True)
+    ]
 
 
 def _choose_sheet(workbook: Any, options: ReadOptions) -> tuple[str, list[list[Any]]]:

@@ -12,6 +12,7 @@ from briskit._runtime.state import Storable, expect
 from briskit.tables._cells import as_labels, as_text, find_column, fold_name
 from briskit.tables._kinds import KINDS, case_matters, guess_kind, natural_order
 from briskit.tables._notation import Notation
+from briskit.tables._source import ReadOptions
 
 MAX_LEVELS = 10_000  # rarer labels than these share one code
 UNUSED = "identifier", "constant", "dropped"
@@ -37,6 +38,7 @@ class Column(Storable):
     low: float = np.nan
     high: float = np.nan
     habit: str | bool | None = None  # its decimal mark, or whether its days came first
+    unit: str = ""
     share_missing: float = 0.0
 
     def read(self, cells: pd.Series, notation: Notation, oddities: Counter[Any]) -> Any:
@@ -48,11 +50,14 @@ class Column(Storable):
         if self.kind == "text":
             return as_text(cells).fill_null("").to_pylist()
         if self.kind in ("number", "date"):
-            read: Any = notation.numbers if self.kind == "number" else notation.dates
-            values, unreadable = read(cells, self.habit)
+            is_date = self.kind == "date"
+            values, unreadable = (
+                notation.dates(cells) if is_date else notation.numbers(cells, self.unit)
+            )
             if unreadable.sum() > max(2, np.isfinite(values).sum()):
                 example = str(cells[unreadable].iloc[0])[:40]
-                raise ValueError(f"Column {self.name!r} should hold {self.kind}s, not {example!r}.")
+                wanted = f"{self.kind}s in {self.unit}" if self.unit else f"{self.kind}s"
+                raise ValueError(f"Column {self.name!r} should hold {wanted}, not {example!r}.")
             oddities[self.name, "unreadable"] += int(unreadable.sum())
             outside = (values < self.low) | (values > self.high)
             oddities[self.name, "out of range"] += int(outside.sum())
@@ -76,6 +81,7 @@ class Schema(Storable):
 
     columns: list[Column]
     separator: str = ","
+    encoding: str | None = None
 
     @property
     def used(self) -> list[Column]:
@@ -98,7 +104,12 @@ class Schema(Storable):
             _describe(cells, kinds.get(name), orders.get(name), notation)
             for name, cells in frame.items()
         ]
-        return cls(columns, notation.separator)
+        return cls(columns, notation.separator, frame.attrs.get("encoding"))
+
+    def informing(self, options: ReadOptions) -> ReadOptions:
+        """Options for reading a later file, with what training showed about such files."""
+        names = [column.name for column in self.used]
+        return replace(options, expected=names, likely_encoding=self.encoding)
 
     def read(
         self, frame: pd.DataFrame, notation: Notation, oddities: Counter[Any]
@@ -111,12 +122,10 @@ class Schema(Storable):
         if missing := [name for name, match in found.items() if match is None]:
             listed = ", ".join(map(repr, missing[:10])) + (", ..." if len(missing) > 10 else "")
             raise ValueError(f"The table lacks {len(missing)} of the model's columns: {listed}.")
-        values = {}
-        for column in self.used:
-            if column.kind == "number" and notation.separator != self.separator:
-                column = replace(column, habit=None)  # another program wrote this
-            values[column.name] = column.read(frame[found[column.name]], notation, oddities)
-        return values
+        # Another separator means another program, which may write its numbers another way too.
+        alike = notation.separator == self.separator
+        notation.habits = {found[c.name]: c.habit for c in self.used if alike or c.kind == "date"}
+        return {c.name: c.read(frame[found[c.name]], notation, oddities) for c in self.used}
 
     def _check_state(self) -> None:
         expect(all(isinstance(column, Column) for column in self.columns), "a column is damaged")
@@ -127,6 +136,7 @@ def _describe(
 ) -> Column:
     column = Column(str(cells.name), given_kind or guess_kind(cells, notation))
     if column.kind in ("number", "date"):
+        column.unit = notation.unit(cells) if column.kind == "number" else ""
         values = column.read(cells, notation, Counter())
         missing = np.isnan(values)
         if not missing.all():

@@ -30,6 +30,7 @@ class ReadOptions:
     decimal: str | None = None  # "." or ","
     day_first: bool | None = None
     expected: Sequence[str] = ()  # names that mark the header row
+    likely_encoding: str | None = None  # of a file from the same source
 
 
 def _only_member(path: Path, mode: str) -> Any:

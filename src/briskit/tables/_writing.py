@@ -16,19 +16,25 @@ import pyarrow.compute as pc
 
 from briskit._runtime.files import replacing
 from briskit.tables._cells import as_text
-from briskit.tables._source import JSON_LINES, PARQUET, UNPACKERS, WORKBOOKS, format_suffix
+from briskit.tables._source import JSON_LINES, PARQUET, UNPACKERS, format_suffix
 
 _PACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _FORMULA = r"^\s*[=+\-@＝＋－＠]"
+_HARMLESS = r"^(-[\d.]+([eE][+\-]?\d+)?|\w[\w .+\-]*|)$"
 _SIGNED_NUMBER = r"^\s*[+\-][\d.,' %$€£¥]*([eE][+\-]?\d+)?$"
 
 
 def check_table_name(path: str | PathLike[str]) -> None:
     """Raise if the extension promises a format that cannot be written."""
     path = Path(path)
-    if (
-        format_suffix(path) in WORKBOOKS
-        or path.suffix.lower() in UNPACKERS.keys() - _PACKERS.keys()
+    can_pack = path.suffix.lower() not in UNPACKERS.keys() - _PACKERS.keys()
+    if not can_pack or format_suffix(path) not in (
+        "",
+        ".csv",
+        ".tsv",
+        ".txt",
+        *JSON_LINES,
+        *PARQUET,
     ):
         raise ValueError(
             f"Cannot write {path.name}. Use .csv, .tsv, .jsonl or .parquet, and .gz, .bz2 or .xz."
@@ -82,7 +88,10 @@ def _fields(column: pd.Series, separator: str) -> pa.Array:
     """Cells as CSV fields. An apostrophe before a would-be formula makes it text."""
     if column.dtype.kind in "fiu":
         return pc.cast(pa.array(column), pa.large_string()).fill_null("")
-    cells = as_text(column).fill_null("").dictionary_encode()
+    cells = as_text(column).fill_null("")
+    if pc.all(pc.match_substring_regex(cells, _HARMLESS)).as_py():
+        return cells
+    cells = cells.dictionary_encode()
     text = cells.dictionary
     live = pc.and_not(*(pc.match_substring_regex(text, p) for p in (_FORMULA, _SIGNED_NUMBER)))
     text = pc.if_else(live, pc.utf8_replace_slice(text, 0, 0, "'"), text)
