@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 
+from briskit._engines.argmax import best_classes
 from briskit._engines.ranks import starts_of
 from briskit._runtime import parameters as rules
 from briskit._runtime.inputs import check_labels, check_targets, class_weights, encode_labels
@@ -135,7 +136,7 @@ class TreeClassifier(ClassifierMixin, TreeModel):
 
     def _decide(self, shares: np.ndarray) -> np.ndarray:
         if self.n_outputs_ == 1:
-            return self.classes_[shares.argmax(axis=1)]
+            return best_classes(self.classes_, shares)
         outputs = zip(self.classes_, self._by_output(shares), strict=True)
         return np.column_stack([classes[own.argmax(axis=1)] for classes, own in outputs])
 

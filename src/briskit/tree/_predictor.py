@@ -7,7 +7,7 @@ import numpy as np
 from briskit._engines.ranks import starts_of
 from briskit._runtime.threads import checkpoint, parallel_map, thread_count
 from briskit.tree._layout import Trees
-from briskit.tree._router import PACKED_NODE, Packed, load_dense, load_sparse, pack, route
+from briskit.tree._router import PACKED_NODE, Packed, load_dense, pack, route, route_sparse
 
 _BLOCK_KEYS = 2**16  # half a megabyte, to stay in the cache
 _WALKERS = 512
@@ -111,6 +111,8 @@ class Predictor:
     def _run_rows(self, X: Any, first: int, stop: int, trees: range, arrays: Any) -> None:
         size = min(self._block_rows, stop - first, max(32, _ROUTES_PER_CALL // (len(trees) + 1)))
         is_dense = isinstance(X, np.ndarray)
+        if not is_dense:  # its keys are scattered, so only more trees repay a longer block
+            size = min(size, 16 * len(trees) + 16)
         shape = (
             2 * len(self._used) + 2,
             size + 8 * (size > 32),
@@ -118,16 +120,15 @@ class Predictor:
         keys = np.empty(shape, np.int64) if is_dense else np.zeros(shape, np.int64)
         at = np.empty(max(_WALKERS, 1 << (size - 1).bit_length()), np.int64)
         active = np.empty(len(at), np.uint32)
-        for start in range(first, stop, size):
-            n_rows, has_nan = min(size, stop - start), False
+        walk = self._packed, trees.start, trees.stop
+        step = size if is_dense else size * max(1, _ROUTES_PER_CALL // (len(trees) + 30) // size)
+        for start in range(first, stop, step):
+            n_rows = min(step, stop - start)
             if is_dense:
                 has_nan = load_dense(X, start, n_rows, self._used, self._levels, keys)
+                route(*walk, keys, has_nan, start, n_rows, at, active, *arrays)
             else:
-                block = (X.indptr, X.indices, X.data), start, n_rows, self._places, keys
-                load_sparse(*block, False)
-            where = keys, has_nan, start, n_rows, at, active
-            route(self._packed, trees.start, trees.stop, *where, *arrays)
-            if start + size < stop:
+                matrix, blocks = (X.indptr, X.indices, X.data), (start, start + n_rows, size)
+                route_sparse(*walk, matrix, self._places, blocks, (keys, at, active), arrays)
+            if start + step < stop:
                 checkpoint()
-                if not is_dense:
-                    load_sparse(*block, True)

@@ -115,18 +115,19 @@ def load_dense(
     return has_nan
 
 
-@kernel
-def load_sparse(
+@inlined
+def _load_sparse(
     matrix: Any, start: int, n_rows: int, places: np.ndarray, keys: np.ndarray, erase: bool
 ) -> None:
-    """Write the keys of a CSR block's stored values over keys of zero, or erase them again."""
+    """Write the keys of a CSR block's stored values over keys of zero, or erase them again.
+
+    Features that no split uses land on line 0, which `route` resets.
+    """
     indptr, indices, data = matrix
     for i in range(n_rows):
-        for at in range(indptr[start + i], indptr[start + i + 1]):
-            if places[indices[at]] >= 0:
-                keys[2 * places[indices[at]] + 2, i] = (
-                    0 if erase else order_key(np.float64(data[at]))
-                )
+        for at in range(np.uint64(indptr[start + i]), np.uint64(indptr[start + i + 1])):
+            line = np.uint64(2 * places[np.uint64(indices[at])] + 2)
+            keys[line, i] = 0 if erase else order_key(np.float64(data[at]))
 
 
 @inlined
@@ -261,3 +262,24 @@ def route(
                 while entry < end:
                     sums[row, packed.slots[entry]] += packed.values[entry]
                     entry += 1
+
+
+@kernel
+def route_sparse(
+    packed: Any,
+    first: int,
+    stop: int,
+    matrix: Any,
+    places: np.ndarray,
+    blocks: tuple[int, int, int],
+    scratch: Any,
+    arrays: Any,
+) -> None:
+    """`route` the CSR rows of ``range(*blocks)``, a block at a time, through keys of zero."""
+    (keys, at, active), (counted, sums, leaves) = scratch, arrays
+    has_nan: Any = np.bool_(False)  # a literal would compile `route` again
+    for start in range(blocks[0], blocks[1], blocks[2]):
+        n_rows = min(blocks[2], blocks[1] - start)
+        _load_sparse(matrix, start, n_rows, places, keys, False)
+        route(packed, first, stop, keys, has_nan, start, n_rows, at, active, counted, sums, leaves)
+        _load_sparse(matrix, start, n_rows, places, keys, True)

@@ -25,11 +25,12 @@ def find_stored(sparse: SparseScratch, feature: int, rows: np.ndarray) -> int:
     start, stop = ranks.indptr[feature], ranks.indptr[feature + 1]
     count = 0
     if stop - start < 16 * len(rows):
-        for at in range(start, stop):
-            place = position[ranks.rows[at]]
-            if place < len(rows) and rows[place] == ranks.rows[at]:
-                members[count], codes[count] = place, ranks.codes[at]
-                count += 1
+        last = np.uint64(len(rows) - 1)
+        for at in range(np.uint64(start), np.uint64(stop)):  # no branch: it could not be predicted
+            row = ranks.rows[at]
+            seat = np.uint64(position[np.uint64(row)])
+            members[np.uint64(count)], codes[np.uint64(count)] = seat, ranks.codes[at]
+            count += rows[seat if seat < last else last] == row
         return count
     for place in range(len(rows)):  # a long column and a small node: search for each row
         at, remaining = start, stop - start
