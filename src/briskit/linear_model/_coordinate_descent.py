@@ -140,12 +140,17 @@ def _descend_columns(
     moved: np.ndarray,
     mean_moved: np.ndarray,
     diagonal: np.ndarray,
+    means: np.ndarray,
+    intercept: np.ndarray,
     stream: np.ndarray,
 ) -> float:
     """One epoch. Returns twice the least that it gained.
 
     `moved` is the change of each row's scores so far. The softmax couples a row's scores only
     through their mean under its probabilities, which is `mean_moved`.
+
+    `intercept` is empty, or holds the slope and curvature of a free intercept that is to follow
+    every step. That amounts to centring the columns on their `means`, without filling them.
     """
     gain, coupled = 0.0, len(probabilities) > 0
     shuffle(stream, order)
@@ -158,6 +163,12 @@ def _descend_columns(
                 for at in range(len(rows)):
                     share = 1 - probabilities[k, rows[at]] if coupled else 1.0
                     diagonal[k, j] += values[at] ** 2 * weights[rows[at]] * max(share, 1e-12)
+                if len(intercept):
+                    total = 0.0
+                    for at in range(len(rows)):
+                        total += values[at] * weights[rows[at]]
+                    means[j] = total / intercept[1]
+                    diagonal[k, j] = max(diagonal[k, j] - total * means[j], 1e-6 * diagonal[k, j])
                 diagonal[k, j] += l2[j]
             if coupled:
                 for at in range(len(rows)):
@@ -168,6 +179,7 @@ def _descend_columns(
                     i = np.uint32(rows[at])
                     slope += values[at] * weights[i] * changes[i]
             slope += gradient[k, j] + l2[j] * (coef[k, j] - start[k, j])
+            slope -= means[j] * intercept[0] if len(intercept) else 0.0
             is_intercept = j == columns.n_rows - 1
             best = _best_value(
                 coef[k, j], slope, diagonal[k, j], l1[j], positive and not is_intercept
@@ -175,6 +187,8 @@ def _descend_columns(
             change, coef[k, j] = best - coef[k, j], best
             if change != 0:
                 gain += diagonal[k, j] * change * change
+                if len(intercept):
+                    intercept[0] += change * means[j] * intercept[1]
                 for at in range(len(rows)):
                     changes[np.uint32(rows[at])] += change * values[at]
                 for at in range(len(rows) if coupled else 0):
@@ -213,9 +227,14 @@ def improve_on_columns(
     by_score = np.ascontiguousarray(curvatures.T)
     mixing = np.empty((0, 0)) if probabilities is None else np.ascontiguousarray(probabilities.T)
     scratch = np.zeros(by_score.shape), np.zeros(rows.n_rows), np.zeros(coef.shape)
-    stream, first_gain = np.zeros(1, np.uint64), 0.0
-    for epoch in range(1, max_epochs + 1):
+    means, intercept = np.zeros(coef.shape[1]), np.empty(0)
+    is_free = rows.n_columns in order[-1:] and penalties[0][-1] == penalties[1][-1] == 0
+    if is_free and probabilities is None and by_score.any():
+        order, intercept = order[:-1], np.array([gradient[0, -1], by_score.sum()])
+    stream, first_gain, n_epochs = np.zeros(1, np.uint64), 0.0, 0
+    while n_epochs < max_epochs:
         checkpoint()
+        n_epochs += 1
         gain = _descend_columns(
             columns,
             order,
@@ -227,9 +246,13 @@ def improve_on_columns(
             start,
             coef,
             *scratch,
+            means,
+            intercept,
             stream,
         )
         first_gain = first_gain or gain
         if gain <= 1e-2 * first_gain:
-            return coef, epoch
-    return coef, max_epochs
+            break
+    if len(intercept):
+        coef[0, -1] -= intercept[0] / intercept[1]
+    return coef, n_epochs

@@ -148,7 +148,7 @@ class LassoSolver:
         l2: float,
         budget: int,
     ) -> int:
-        """Centring would fill the columns, so the intercept is a coordinate here."""
+        """Centring would fill the columns, so the intercept is an unknown here."""
         rows, width = self.data, len(coef)
         assert isinstance(rows, Rows)
         penalised = np.append(np.ones(width), 0)
