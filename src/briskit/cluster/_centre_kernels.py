@@ -143,7 +143,7 @@ def assign_rows(
 
 
 @inlined
-def _take_nearest(squared: np.ndarray, row: int, state: Assignment) -> int:
+def _take_nearest(squared: np.ndarray, row: Any, state: Assignment) -> int:
     """Label and bound a row. Return 1 if it changed cluster.
 
     Its squared distances are padded with infinity to whole vectors.

@@ -137,13 +137,14 @@ class MatrixPoints:
             measure_moves(old, centres, moves)
 
         def assign(start: int, stop: int) -> tuple[int, int]:
-            rows = np.arange(start, stop)
-            if old is not None:
-                rows = rows[: loosen_bounds(self._state, moves, start, rows)]
-            return len(rows), label(rows)
+            if old is None:
+                return stop - start, label(np.arange(start, stop))
+            doubtful = np.empty(stop - start, np.int64)
+            count = loosen_bounds(self._state, moves, start, doubtful)
+            return count, label(doubtful[:count])
 
         share = self._n_doubtful / self.n_rows + 1 / 16
-        counts = self._map(assign, 2 + self._assign_work(len(centres)) * share)
+        counts = self._map(assign, 4 + self._assign_work(len(centres)) * share)
         self._n_doubtful, n_changed = map(sum, zip(*counts, strict=True))
         n_changed = self.n_rows if old is None else n_changed
         self._n_changed += n_changed
