@@ -3,6 +3,7 @@
 python -m benchmarks.studies.sweep NAME [INPUT ...] times one estimator.
 """
 
+import functools
 import inspect
 import pkgutil
 import time
@@ -27,28 +28,28 @@ ROWS = {
     "ensemble.AdaBoostClassifier": 4000,
     "ensemble.AdaBoostRegressor": 4000,
     "ensemble.BaggingClassifier": 4000,
-    "ensemble.BaggingRegressor": 4000,
+    "ensemble.BaggingRegressor": 3000,
     "ensemble.HistGradientBoostingClassifier": 10_000,
     "ensemble.HistGradientBoostingRegressor": 10_000,
     "ensemble.RandomForestClassifier": 4000,
-    "ensemble.RandomForestRegressor": 2000,
+    "ensemble.RandomForestRegressor": 1200,
     "linear_model.ElasticNet": 300_000,
     "linear_model.Lasso": 300_000,
-    "linear_model.LinearRegression": 1_000_000,
+    "linear_model.LinearRegression": 500_000,
     "linear_model.LogisticRegression": 300_000,
     "linear_model.Perceptron": 100_000,
     "linear_model.RANSACRegressor": 100_000,
-    "linear_model.Ridge": 1_000_000,
+    "linear_model.Ridge": 500_000,
     "linear_model.SGDClassifier": 30_000,
     "linear_model.SGDRegressor": 100_000,
-    "manifold.TSNE": 500,
+    "manifold.TSNE": 300,
     "neighbors.KNeighborsClassifier": 15_000,
     "neighbors.KNeighborsRegressor": 15_000,
     "neural_network.MLPClassifier": 1000,
     "neural_network.MLPRegressor": 1000,
     "preprocessing.MinMaxScaler": 1_000_000,
     "preprocessing.StandardScaler": 1_000_000,
-    "svm.LinearSVC": 100_000,
+    "svm.LinearSVC": 50_000,
     "svm.SVC": 4000,
     "svm.SVR": 3000,
     "tree.DecisionTreeClassifier": 15_000,
@@ -57,10 +58,20 @@ ROWS = {
 INPUTS = "150 rows", "tall", "float32", "DataFrame", "wide", "sparse"
 
 
-def make_input(kind, n_rows):
-    shapes = {"150 rows": (150, 6), "wide": (min(1000, max(100, n_rows // 40)), 1000)}
-    n_rows, n_columns = shapes.get(kind, (min(n_rows, 50_000) if kind == "sparse" else n_rows, 20))
-    X, labels = make_classification(n_rows, n_columns, n_informative=4, n_classes=3, random_state=0)
+@functools.cache
+def classes_of_shape(n_rows, n_columns):
+    return make_classification(n_rows, n_columns, n_informative=4, n_classes=3, random_state=0)
+
+
+def make_input(kind, name):
+    n_rows, has_trees = ROWS[name], name.startswith(("tree", "ensemble"))
+    shapes = {
+        "150 rows": (150, 6),
+        "wide": (min(1000, max(100, n_rows // 40)), 1000),
+        "sparse": (n_rows // 3 if has_trees else min(n_rows, 50_000), 20),
+    }
+    n_rows, n_columns = shapes.get(kind, (n_rows, 20))
+    X, labels = classes_of_shape(n_rows, n_columns)
     amounts = X[:, :4].sum(axis=1) + labels
     if kind == "sparse":
         noise = sp.random_array((n_rows, 2000), density=0.01, rng=0)
@@ -90,6 +101,8 @@ def times_of(package, name, X, labels, amounts):
     if package == "sklearn" and X.shape[0] > 150 and "Bagging" not in name:  # where threads help
         options["n_jobs"] = -1
     model = cls(**{k: v for k, v in options.items() if k in inspect.signature(cls).parameters})
+    if "RANSAC" in name and X.shape[1] >= 1000:  # it is for few columns
+        return None
     if sp.issparse(X) and not (get_tags(model).input_tags.sparse and "Scaler" not in name):
         return None
     y, warm_up = amounts if is_regressor(model) else labels, int(package == "briskit")
@@ -107,8 +120,9 @@ def measure(name, *kinds):
     """For each input, how many times faster briskit fits, and then predicts or transforms."""
     name, ratios = next(path for path in ROWS if path.endswith(f".{name}")), {}
     for kind in kinds or INPUTS:
-        data = make_input(kind, ROWS[name])
+        data = make_input(kind, name)
         theirs = times_of("sklearn", name, *data)
+        time.sleep(0.05)  # their BLAS and OpenMP threads spin for a while after a call
         if ours := theirs and times_of("briskit", name, *data):
             ratios[kind] = [round(theirs[step] / ours[step], 2) for step in theirs if theirs[step]]
     return ratios
