@@ -19,9 +19,11 @@ from briskit._engines.blocks import (
     row_dot,
     write_row_products,
 )
-from briskit._runtime.compile import inlined, kernel
+from briskit._runtime.compile import kernel
 from briskit._runtime.threads import checkpoint, chunks, parallel_map
+from briskit._runtime.vector import broadcast, lane_sum, lanes, load, multiply_add
 
+_SHORT_ROW = 32
 TINY = 2**14  # up to this many values, NumPy is done before a block is set up
 
 
@@ -90,40 +92,38 @@ def _project_rows(
 
 
 @kernel
-def _project_on_one(
+def _project_columns(
     source: Source, first: int, vectors: np.ndarray, offsets: np.ndarray, out: np.ndarray
 ) -> None:
-    """For dense rows that are short or stored by column: many rows are summed side by side."""
-    vector, width = vectors[0], source.n_columns
-    if source.by_column:
-        for top in range(0, len(out), 2048):
-            part = out[top : top + 2048]
-            for i in range(len(part)):
-                part[i, 0] = offsets[0]
-            sums = part.flat
-            for j in range(width):
-                column, factor = source.values[j * source.n_rows + first + top :], vector[j]
-                for i in range(len(part)):
-                    sums[i] += factor * column[i]
-        return
-    for i in range(0, len(out), 4):
-        last = len(out) - 1
-        q, r, s = min(i + 1, last), min(i + 2, last), min(i + 3, last)
-        out[i, 0], out[q, 0], out[r, 0], out[s, 0] = _four_dots(
-            source.values[first * width :], (i, q, r, s), vector, offsets[0]
-        )
+    """For one vector and Fortran order: add up multiples of the columns, a stretch at a time."""
+    for top in range(0, len(out), 2048):
+        count, sums = min(2048, len(out) - top), out[top:].flat
+        for i in range(count):
+            sums[i] = offsets[0]
+        for j in range(source.n_columns):
+            column, factor = source.values[j * source.n_rows + first + top :], vectors[0, j]
+            for i in range(count):
+                sums[i] += factor * column[i]
 
 
-@inlined
-def _four_dots(values: np.ndarray, rows: Any, vector: np.ndarray, offset: float) -> Any:
-    width = len(vector)
-    p, q = values[rows[0] * width :], values[rows[1] * width :]
-    r, s = values[rows[2] * width :], values[rows[3] * width :]
-    a = b = c = d = 0.0
+@kernel(allocates=True)
+def _project_short_rows(
+    source: Source, first: int, vectors: np.ndarray, offsets: np.ndarray, out: np.ndarray
+) -> None:
+    """For one vector: rows are copied end to end, and a load that overhangs one meets zeros."""
+    width, height = source.n_columns, 1024 // source.n_columns
+    padded, block = np.zeros(_SHORT_ROW), np.zeros(1024 + _SHORT_ROW)
     for j in range(width):
-        a, b = a + p[j] * vector[j], b + q[j] * vector[j]
-        c, d = c + r[j] * vector[j], d + s[j] * vector[j]
-    return a + offset, b + offset, c + offset, d + offset
+        padded[j] = vectors[0, j]
+    for top in range(0, len(out), height):
+        count, rows = min(height, len(out) - top), source.values[(first + top) * width :]
+        for at in range(count * width):
+            block[at] = rows[at]
+        for i in range(count):
+            total = broadcast(0, block)
+            for j in range(0, width, lanes(block)):
+                total = multiply_add(load(block, i * width + j), load(padded, j), total)
+            out[top + i, 0] = lane_sum(total) + offsets[0]
 
 
 @kernel(reassociate=True)
@@ -174,8 +174,8 @@ def project(
             offsets -= np.einsum("kj,j", vectors, shift)
         together = n_vectors > 3 and len(X.data) > width
         multiply = _project_sparse_together if together else _project_rows
-        if dense and (source.by_column or width < 32):
-            multiply = _project_on_one
+        if dense and (source.by_column or width < _SHORT_ROW):
+            multiply = _project_columns if source.by_column else _project_short_rows
         packed = np.ascontiguousarray(
             vectors.T if together else vectors, np.float64 if dense else None
         )
