@@ -87,8 +87,9 @@ def test_a_rate_that_is_too_large_warns_or_fails_by_name():
         model = Adaline(eta0=0.1, max_iter=15, tol=None).fit(IRIS, SPECIES == 0)
     assert len(model.loss_curve_) == 15
     assert (np.diff(model.loss_curve_) > 0).all()
+    model = Adaline(eta0=0.1, max_iter=1000, tol=None)
     with pytest.raises(ValueError, match=r"eta0=0\.1 is too large"):
-        model.set_params(max_iter=1000).fit(IRIS, SPECIES == 0)
+        model.fit(IRIS, SPECIES == 0)
     assert not hasattr(model, "coef_")
 
 
