@@ -148,6 +148,19 @@ def test_degenerate_input_gives_a_sound_answer_or_a_clear_error(name, case):
         assert len(str(error)) > 15 and "broadcast" not in str(error)
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", NUMERIC)
+def test_a_refit_that_fails_leaves_the_last_fit_whole(name):
+    X, y = data_for(name, 60)
+    model, wider = fitted(name, X, y), np.tile(X, 3)
+    expected, wider[-1, -1] = answers(model, X), np.inf
+    for method in ("fit", "fit_transform", "fit_predict"):
+        if hasattr(model, method):
+            with pytest.raises(ValueError):
+                getattr(model, method)(wider, y[1:] if "Hist" in name else y + 1)  # it takes inf
+            assert_array_equal(answers(model, X), expected)
+
+
 def test_estimators_can_be_called_from_several_threads_at_once():
     def result(name):
         X, y = data_for(name, 1500, 24)

@@ -18,7 +18,7 @@ from briskit import dropin
 EXPECTED = Path(__file__).with_name("expected")
 SKLEARN = Path(sklearn.__file__).parent
 BRISKIT = str(Path(briskit.__file__).parent)
-REACHED = pytest.StashKey[bool]()
+REACHED, LISTED = pytest.StashKey[bool](), pytest.StashKey[bool]()
 tallies = defaultdict(Counter)
 
 
@@ -48,6 +48,7 @@ def pytest_collection_modifyitems(items):
         for pattern, reason in expected_failures(module_of(item)):
             if re.fullmatch(pattern, item.name, re.DOTALL):
                 item.add_marker(pytest.mark.xfail(reason=reason, strict=True))
+                item.stash[LISTED] = True
                 break
 
 
@@ -73,7 +74,7 @@ def pytest_runtest_makereport(item, call):
         return report
     if REACHED not in item.stash and report.passed:
         report.outcome, report.longrepr = "skipped", (str(item.path), 0, "does not reach briskit")
-    elif not report.skipped or hasattr(report, "wasxfail"):
+    elif not report.skipped or (hasattr(report, "wasxfail") and LISTED in item.stash):
         report.user_properties.append(("counts_for", module_of(item)))
     return report
 

@@ -97,3 +97,11 @@ def test_every_parameter_is_documented(name):
     cls = getattr(deep, name)
     lines = inspect.getdoc(cls).splitlines()
     assert cls().get_params().keys() <= {line.partition(" : ")[0] for line in lines}
+
+
+def test_cross_validation_settles_the_task_once():
+    from briskit.model_selection import cross_validate
+
+    X, y = np.arange(120.0)[:, None], np.r_[np.arange(119) % 20 + 1, 40]
+    folds = cross_validate(TabularNet(max_epochs=1), X, y, return_estimator=True)["estimator"]
+    assert {fold.task for fold in folds} == {"regression"}

@@ -37,6 +37,13 @@ def stack(n_inputs, n_outputs, activation=nn.ReLU):
     return nn.Sequential(nn.Linear(n_inputs, 16), activation(), nn.Linear(16, n_outputs))
 
 
+class Stack:
+    """`stack` without an address in its name, which parallel test workers must agree on."""
+
+    def __new__(cls, n_inputs, n_outputs):
+        return stack(n_inputs, n_outputs)
+
+
 def noisy():
     return nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.Dropout(0.2), nn.Linear(8, 3))
 
@@ -56,8 +63,8 @@ FLOAT32 = "A row and a batch agree to float32's digits, and the check asks for 1
 
 @parametrize_with_checks(
     [
-        NetClassifier(stack, **QUICK),
-        NetRegressor(stack, **QUICK),
+        NetClassifier(Stack, **QUICK),
+        NetRegressor(Stack, **QUICK),
         TabularNet((16,), task="classification", **QUICK),
         TabularNet((16,), task="regression", **QUICK),
     ],

@@ -35,6 +35,14 @@ def test_non_finite_values_are_named(n_rows):
         checked(X, allow_nan=True)
 
 
+def test_a_missing_time_is_never_a_number():
+    times = pd.Series(pd.to_timedelta([None, 1], "s"))
+    with pytest.raises(ValueError, match="X contains NaT"):
+        checked(times.to_frame())
+    with pytest.raises(ValueError, match="y contains NaT"):
+        inputs.check_targets(BaseEstimator(), times, 2)
+
+
 def test_columns_are_checked_after_fit():
     estimator, frame = BaseEstimator(), pd.DataFrame({"a": [1], "b": [2.0]})
     inputs.check_features(estimator, frame, reset=True)

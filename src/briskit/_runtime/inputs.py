@@ -53,6 +53,7 @@ def check_features(
     """
     values = _plain_values(X)
     if values is None or len(values) < min_rows:
+        _refuse_missing_times(X, "X")
         values = validate_data(
             estimator,
             X,
@@ -87,6 +88,17 @@ def _plain_values(X: Any) -> np.ndarray | None:
         X = X.to_numpy()
     plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiub"
     return X if plain else None
+
+
+def _refuse_missing_times(data: Any, name: str) -> None:
+    """As a number, a missing date or duration would be -9e18."""
+    columns = (column for _, column in data.items()) if is_pandas_frame(data) else [data]
+    for column in columns:
+        is_time = getattr(getattr(column, "dtype", None), "kind", "") in ("m", "M")
+        if is_time and np.any(column != column):
+            raise ValueError(
+                f"Input {name} contains NaT. Convert times to numbers, with NaN for gaps."
+            )
 
 
 def _has_fitted_columns(estimator: Any, X: Any) -> bool:
@@ -131,6 +143,7 @@ def _check_target_shape(estimator: Any, y: Any, n_rows: int, multi_output: bool)
 
 def check_targets(estimator: Any, y: Any, n_rows: int, multi_output: bool = False) -> np.ndarray:
     """Regression targets as finite, contiguous float64, of shape (n,) or, if allowed, (n, k)."""
+    _refuse_missing_times(y, "y")
     y = np.ascontiguousarray(_check_target_shape(estimator, y, n_rows, multi_output), np.float64)
     if not np.isfinite(y).all():
         assert_all_finite(y, input_name="y")

@@ -205,6 +205,9 @@ class NetworkEstimator(Estimator):
             raise
         self._adopt(loop)
 
+    def _keeps_partial_fit(self, before: dict[str, Any]) -> bool:
+        return hasattr(self, "_weights") and self._weights is not before.get("_weights")
+
     def _prepare(
         self,
         X: Any,

@@ -25,6 +25,11 @@ class SupervisedNetwork(NetworkEstimator):
             return isinstance(self._target, Classes)
         return self.task != "regression"
 
+    def _settled_for(self, y: Any) -> dict[str, Any]:
+        """Parameters that cross-validation fixes from all of y, lest each fold guess its own."""
+        guesses = self.task == "auto" and not getattr(self, "stepwise", False)
+        return {"task": guess_task(y)} if guesses else {}
+
     def _learn_target(self, X: Any, y: Any) -> tuple[Classes | Amounts, Tensor]:
         y, n_rows = self._true_values(X, y), self._count_outputs(X)
         task = guess_task(y) if self.task == "auto" else self.task

@@ -20,7 +20,7 @@ from briskit.model_selection._results import results_table
 from briskit.model_selection._routing import route, router, routing_is_on
 from briskit.model_selection._scheduler import RULES, Scheduler
 from briskit.model_selection._scoring import Scoring
-from briskit.model_selection._steps import configure
+from briskit.model_selection._steps import configure, settled
 
 
 def _best_has(name: str) -> Callable[["Search"], bool]:
@@ -78,13 +78,14 @@ class Search(MetaEstimatorMixin, Estimator):
         """Score every candidate. `params` holds any ``groups``, and arguments for ``fit``."""
         self._check_parameters()
         X, y = indexable(X, y)
-        scoring = Scoring(self.estimator, self.scoring, self.error_score)
-        scorers = scoring.by_name(self.estimator)
+        estimator = settled(self.estimator, y)
+        scoring = Scoring(estimator, self.scoring, self.error_score)
+        scorers = scoring.by_name(estimator)
         if scoring.is_multiple:
             self._check_refit(scorers)
-        cv = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
+        cv = check_cv(self.cv, y, classifier=is_classifier(estimator))
         groups = None if routing_is_on() else params.pop("groups", None)
-        routed = route(self, self.estimator, cv, scoring.scorer, groups, params)
+        routed = route(self, estimator, cv, scoring.scorer, groups, params)
         if not routing_is_on() and params.get("sample_weight") is not None:
             routed.score["sample_weight"] = params["sample_weight"]
 
@@ -95,7 +96,7 @@ class Search(MetaEstimatorMixin, Estimator):
                 f"splits, got {len(splits)}."
             )
         options = self.n_jobs, self.pre_dispatch, self.verbose, self.return_train_score
-        outcomes = Scheduler(self.estimator, scoring, routed, *options).run(X, y, grid, splits)
+        outcomes = Scheduler(estimator, scoring, routed, *options).run(X, y, grid, splits)
         results = results_table(grid, outcomes)
         metrics = next(
             (o.scores[0] for row in outcomes for o in row if isinstance(o.scores[0], dict)), None
@@ -110,7 +111,7 @@ class Search(MetaEstimatorMixin, Estimator):
         if self.refit or not self.multimetric_:
             self._choose(self.refit if self.multimetric_ else "score")
         if self.refit:
-            best, start = configure(self.estimator, self.best_params_), time.perf_counter()
+            best, start = configure(estimator, self.best_params_), time.perf_counter()
             best.fit(*((X,) if y is None else (X, y)), **routed.fit)
             self.best_estimator_, self.refit_time_ = best, time.perf_counter() - start
         return self

@@ -59,6 +59,19 @@ def configure(estimator: Any, settings: Mapping[str, Any]) -> Any:
     return estimator.set_params(**clone(dict(settings), safe=False)) if settings else estimator
 
 
+def settled(estimator: Any, y: Any) -> Any:
+    """The estimator, with anything that it would guess from a fold's y fixed from all of y."""
+    last, prefix = estimator, ""
+    if isinstance(estimator, Pipeline) and estimator.steps:
+        last, prefix = estimator.steps[-1][1], f"{estimator.steps[-1][0]}__"
+    settings = last._settled_for(y) if y is not None and hasattr(last, "_settled_for") else {}
+    return (
+        configure(estimator, {prefix + k: v for k, v in settings.items()})
+        if settings
+        else estimator
+    )
+
+
 def is_chain(estimator: Any, candidates: Sequence[Mapping[str, Any]], fit_options: Any) -> bool:
     """Whether fitting a pipeline's steps one by one is surely the same as fitting it."""
     if type(estimator) is not Pipeline or estimator.transform_input or routing_is_on():

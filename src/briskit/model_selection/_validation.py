@@ -12,6 +12,7 @@ from briskit.model_selection._folds import Split
 from briskit.model_selection._routing import route
 from briskit.model_selection._scheduler import RULES, Scheduler, score_tables, time_table
 from briskit.model_selection._scoring import Scoring
+from briskit.model_selection._steps import settled
 
 ONE_METRIC = {"scoring": p.instance_of(str) | p.CALLABLE | p.NONE}
 
@@ -21,7 +22,7 @@ def plan(
 ) -> tuple[Scheduler, Any, Any, list[Split]]:
     """The scheduler, X, y and splits for the arguments that all these functions take."""
     p.check_parameters(owner, RULES | rules, given)
-    estimator = given["estimator"]
+    estimator = settled(given["estimator"], given["y"])
     (X, y), groups = indexable(given["X"], given["y"]), given["groups"]
     cv = check_cv(given["cv"], y, classifier=is_classifier(estimator))
     scoring = Scoring(estimator, given["scoring"], given["error_score"])
