@@ -187,3 +187,11 @@ def test_fit_can_be_stopped():
     X, y, _ = sample(12_000, 10)
     with threads(2), pytest.raises(Cancelled), time_limit(0.05):
         Regressor(max_iter=10**9, early_stopping=False).fit(X, y)
+
+
+def test_a_scorer_may_slice_rows_that_have_categories():
+    frame = pd.DataFrame({"level": pd.Categorical(list("xyz") * 100)})
+    model = Classifier(
+        early_stopping=True, scoring=lambda m, X, y: m.score(X[:20], y[:20]), random_state=0
+    )
+    assert model.fit(frame, frame["level"] == "y").validation_score_[-1] == 1

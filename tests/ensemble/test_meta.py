@@ -207,3 +207,20 @@ def test_majority_error():
     assert_allclose(majority_error(2, [0, 0.5, 1]), [0, 0.75, 1])
     with pytest.raises(ValueError, match="between 0 and 1"):
         majority_error(3, 25)
+
+
+def test_a_warm_bag_follows_its_tree_and_refuses_other_outputs():
+    X, y = load_diabetes(return_X_y=True)
+    bag = BaggingRegressor(DecisionTreeRegressor(max_depth=1), 2, warm_start=True).fit(X, y)
+    bag.set_params(n_estimators=4, estimator__max_depth=3).fit(X, y)
+    assert [tree.get_depth() for tree in bag.estimators_] == [1, 1, 3, 3]
+    with pytest.raises(ValueError, match="same classes and outputs"):
+        bag.set_params(n_estimators=6).fit(X, np.c_[y, y])
+
+
+def test_a_voter_may_lack_a_class():
+    from briskit.svm import SVC
+
+    X, y = load_iris(return_X_y=True)
+    vote = MajorityVoteClassifier([SVC(probability=True), DecisionTreeClassifier()], "probability")
+    assert_array_equal(vote.fit(X, y, sample_weight=1.0 * (y > 0)).predict_proba(X)[:, 0], 0)

@@ -15,6 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from briskit._runtime.arrays import all_finite, with_layout
+from briskit._runtime.parameters import ParameterError
 from briskit._runtime.state import FLOATS
 
 
@@ -130,7 +131,7 @@ def _check_target_shape(estimator: Any, y: Any, n_rows: int, multi_output: bool)
             "but the target y is None."
         )
     if sp.issparse(y):
-        raise ValueError("A sparse y is not supported. Pass y.toarray().")
+        raise ParameterError("A sparse y is not supported. Pass y.toarray().")
     if type(y) is not np.ndarray or y.ndim != 1 or y.dtype.kind == "c":
         if multi_output and np.ndim(np.asarray(y)) == 2:
             y = check_array(y, dtype=None, ensure_all_finite=False, input_name="y")

@@ -32,7 +32,7 @@ from briskit.cluster._linkage import cut_tree, linkage_matrix
 class AgglomerativeClustering(ClusterMixin, Estimator):
     """A tree of clusters, from merging the two nearest again and again.
 
-    Ward and single linkage take memory linear in the rows. Complete and average linkage keep
+    Ward and single linkage take memory linear in the size of X. Complete and average linkage keep
     every distance, and refuse at once if those would not fit.
 
     Parameters

@@ -98,8 +98,19 @@ class CentreClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         self._require_fitted("cluster_centers_")
         return dense_if_cheap(check_features(self, X, reset=False, sparse="csr"))
 
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
+        """Fit, and return the label of each row."""
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
+        """Fit, and return each row's distance to each centre."""
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
     def _labelled(self, X: Any, weights: np.ndarray) -> DensePoints | SparsePoints:
         """Checked rows, each with its cluster."""
+        expect(
+            np.shape(self.cluster_centers_)[1:] == X.shape[1:], "The centres have another width."
+        )
         points = matrix_points(X, weights)
         points.label(np.ascontiguousarray(self.cluster_centers_, np.float64))
         return points

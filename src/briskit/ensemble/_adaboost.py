@@ -54,12 +54,11 @@ class AdaBoost(AnyEnsemble):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the members one after another."""
         self._check_parameters()
-        with self._all_or_nothing():
-            X = self._start(X)
-            y, targets = self._read_targets(y, X.shape[0])
-            weights = check_weights(sample_weight, len(y))
-            trees = self._builder(X, targets, weights) if self._members is None else None
-            self._boost((X, y, targets), weights / weights.max(), trees)
+        X = self._start(X)
+        y, targets = self._read_targets(y, X.shape[0])
+        weights = check_weights(sample_weight, len(y))
+        trees = self._builder(X, targets, weights) if self._members is None else None
+        self._boost((X, y, targets), weights / weights.max(), trees)
         return self
 
     def _boost(self, data: Any, weights: np.ndarray, trees: Any) -> None:

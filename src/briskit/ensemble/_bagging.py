@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import ClassifierMixin, RegressorMixin, clone, is_classifier
 from sklearn.metrics import r2_score
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
@@ -107,17 +107,23 @@ class Bagging(AnyEnsemble):
                 "bootstrap=True, got bootstrap=False: only then do weights act as repetitions.",
                 stacklevel=2,
             )
-        with self._all_or_nothing():
-            self._fit(X, y, sample_weight, self._routed("fit", fit_params).get("fit", {}))
+        self._fit(X, y, sample_weight, self._routed("fit", fit_params).get("fit", {}))
         return self
+
+    def _outputs(self) -> tuple[list[Any], int | None]:
+        return list(getattr(self, "classes_", ())), getattr(self, "n_outputs_", None)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, fit_params: dict[str, Any]) -> None:
         is_warm = self.warm_start and hasattr(self, "_seeds")
-        old_classes = list(getattr(self, "classes_", ()))
+        old_outputs = self._outputs()
+        if is_warm:
+            if type(self._base()) is not type(self.estimator_):
+                raise ValueError("With warm_start, estimator must be of the same class as before.")
+            self.estimator_ = clone(self._base())
         X = self._read_any(X) if is_warm else self._start(X)
         y, targets = self._read_targets(y, X.shape[0])
-        if is_warm and list(getattr(self, "classes_", ())) != old_classes:
-            raise ValueError("With warm_start, y must have the same classes as before.")
+        if is_warm and self._outputs() != old_outputs:
+            raise ValueError("With warm_start, y must have the same classes and outputs as before.")
         weights = check_weights(sample_weight, len(y))
         size, n_present = draw_size(self.max_samples, weights), np.count_nonzero(weights)
         if size > n_present and not self.bootstrap:
@@ -363,6 +369,8 @@ class BaggingClassifier(ClassifierMixin, Bagging):
         """The mean of the members' decision functions."""
 
         def decide(member: Any, rows: Any, routed: dict[str, Any]) -> np.ndarray:
+            if len(member.classes_) < self.n_classes_:
+                raise ValueError("A member saw only some classes, so use predict_proba instead.")
             return member.decision_function(rows, **routed.get("decision_function", {}))
 
         return self._mean(X, "decision_function", params, decide)

@@ -69,8 +69,7 @@ class Forest(HasMembers, TreeModel):
             )
         if not self.bootstrap and self.oob_score:
             raise ValueError("Out of bag estimation only available if bootstrap=True")
-        with self._all_or_nothing():
-            self._fit(X, y, sample_weight)
+        self._fit(X, y, sample_weight)
         return self
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:

@@ -158,10 +158,13 @@ class MajorityVoteClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """The weighted mean of the members' probabilities."""
         self._require_fitted("classifiers_")
-        pairs = zip(self._weights, self.classifiers_, strict=True)
-        return (
-            sum(weight * member.predict_proba(X) for weight, member in pairs) / self._weights.sum()
-        )
+        shares: Any = 0
+        for weight, member in zip(self._weights, self.classifiers_, strict=True):
+            own = member.predict_proba(X)
+            placed = np.zeros((len(own), len(self.classes_)))  # a member may lack a class
+            placed[:, class_positions(self.classes_, member.classes_)] = own
+            shares = shares + weight * placed
+        return shares / self._weights.sum()
 
     def predict(self, X: Any) -> np.ndarray:
         """The winner of the vote for each row."""

@@ -239,14 +239,14 @@ class MinMaxScaler(_Scaler):
     def transform(self, X: Any) -> np.ndarray:
         """Scale X to the range."""
         self._require_fitted("n_samples_seen_")
-        low, high = self.feature_range
+        low, high = self._fitted_range
         terms = {"shift": self.data_min_, "divisor": self._spans(), "factor": high - low}
         terms |= {"offset": low, "clip": (low, high) if self.clip else (-np.inf, np.inf)}
         return self._rescale(X, self._check_input(X, reset=False), self.copy, **terms)
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Return scaled values to their original units."""
-        checked, (low, high) = self._check_scaled(X), self.feature_range
+        checked, (low, high) = self._check_scaled(X), self._fitted_range
         terms = {"shift": low, "divisor": high - low, "factor": self._spans()}
         return self._rescale(X, checked, self.copy, offset=self.data_min_, **terms)
 
@@ -270,6 +270,7 @@ class MinMaxScaler(_Scaler):
         self.data_min_ = low if first else np.fmin(low, self.data_min_)
         self.data_max_ = high if first else np.fmax(high, self.data_max_)
         self.data_range_ = self.data_max_ - self.data_min_
+        self._fitted_range = float(self.feature_range[0]), float(self.feature_range[1])
         self.scale_ = (self.feature_range[1] - self.feature_range[0]) / self._spans()
         self.min_ = self.feature_range[0] - self.data_min_ * self.scale_
         self.n_samples_seen_ = n_rows if first else self.n_samples_seen_ + n_rows

@@ -33,15 +33,14 @@ class DecisionTree(TreeModel):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree. X may be sparse, or hold NaN and categories; y may have many columns."""
         self._check_parameters()
-        with self._all_or_nothing():
-            X = self._read_training(X, self.categorical_features)
-            weights = check_weights(sample_weight, X.shape[0])
-            targets = self._read_targets(y, weights)
-            weights = self._class_weighted(getattr(self, "class_weight", None), targets, weights)
-            builder = self._builder(X, targets, weights)
-            seed = self.random_state
-            stream = stream_of(seed) if isinstance(seed, Integral) else random_streams(seed, 1)[0]
-            self._adopt(builder.assemble([builder.grow(weights, stream)]))
+        X = self._read_training(X, self.categorical_features)
+        weights = check_weights(sample_weight, X.shape[0])
+        targets = self._read_targets(y, weights)
+        weights = self._class_weighted(getattr(self, "class_weight", None), targets, weights)
+        builder = self._builder(X, targets, weights)
+        seed = self.random_state
+        stream = stream_of(seed) if isinstance(seed, Integral) else random_streams(seed, 1)[0]
+        self._adopt(builder.assemble([builder.grow(weights, stream)]))
         return self
 
     def _builder(

@@ -1,6 +1,5 @@
 """The input of tree models: numbers, missing values and categories."""
 
-import contextlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -122,16 +121,6 @@ class TableEstimator(Estimator):
     n_features_in_: int
     _accepts_sparse = True
     _accepts_infinity = False
-
-    @contextlib.contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
-        """Put the last fit back if this one fails or is interrupted."""
-        before = vars(self).copy()
-        try:
-            yield
-        except BaseException:
-            self.__dict__ = before
-            raise
 
     def _read_more(self, X: Any) -> Any:
         """More training data, with the columns and categories of the first."""

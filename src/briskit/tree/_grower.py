@@ -10,7 +10,7 @@ from briskit._engines.ranks import midpoint
 from briskit._runtime.compile import inlined, kernel
 from briskit.tree._criteria import as_one_slot, describe_classes, describe_values
 from briskit.tree._medians import describe_medians
-from briskit.tree._records import GINI, POISSON, SQUARED_ERROR
+from briskit.tree._records import ABSOLUTE_ERROR, GINI, POISSON, SQUARED_ERROR
 from briskit.tree._sparse import find_stored, spread_keys
 from briskit.tree._splitter import divide_rows, find_split
 
@@ -66,7 +66,8 @@ def grow(
         index = tree.pending[state.n_pending]
         node, values = nodes[index], tree.values[index]
         rows = tree.rows[node.start : node.stop]
-        work += (len(rows) + 20) * state.max_features
+        effort = 10 if state.criterion == ABSOLUTE_ERROR else 1  # medians take longer than sums
+        work += (len(rows) + 20) * state.max_features * effort
         tree.left[index] = 0
 
         n_slots, value_slot, centre = targets.shape[1], 0, 0.0

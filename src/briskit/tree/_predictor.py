@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from briskit._engines.ranks import starts_of
+from briskit._runtime.state import expect_indices
 from briskit._runtime.threads import checkpoint, parallel_map, thread_count
 from briskit.tree._layout import Trees
 from briskit.tree._router import PACKED_NODE, Packed, load_dense, pack, route, route_sparse
@@ -36,6 +37,7 @@ class Predictor:
         is_used = np.zeros(trees.n_features + 1, bool)
         is_used[feature] = True
         self.n_trees, self.n_slots = len(trees), n_slots or trees.n_slots
+        expect_indices("the leaves' slots", slots, self.n_slots)
         self._n_features = trees.n_features
         self._used = np.flatnonzero(is_used[:-1])
         self._places = np.full(trees.n_features, -1)

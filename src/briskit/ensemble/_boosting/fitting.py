@@ -126,30 +126,29 @@ class Boosting(TableEstimator):
             raise ValueError(
                 "X_val and y_val are passed to fit while at the same time early_stopping is False."
             )
-        with self._all_or_nothing():
-            is_warm = self.warm_start and hasattr(self, "_trees")
-            if is_warm and self.max_iter < self.n_iter_:
-                raise ValueError(
-                    f"max_iter={self.max_iter} must be larger than or equal to "
-                    f"n_iter_={self.n_iter_} when warm_start==True"
-                )
-            X = self._read(X) if is_warm else self._read_training(X, self.categorical_features)
-            if len(X) > _MAX_ROWS:
-                raise ValueError(f"Boosting takes at most {_MAX_ROWS:,} rows; X has {len(X):,}.")
-            weights = check_weights(sample_weight, len(X))
-            training, held = Rows(X, *self._read_rows(y, weights, not is_warm)).weighty(), None
-            if X_val is not None:
-                X_val = self._read(X_val)
-                weights = check_weights(sample_weight_val, len(X_val))
-                held = Rows(X_val, *self._read_rows(y_val, weights, False)).weighty()
-            if not is_warm:
-                self._seed = int(check_random_state(self.random_state).randint(2**31))
-            self.do_early_stopping_ = bool(self.early_stopping)
-            if self.early_stopping == "auto":
-                self.do_early_stopping_ = len(training.X) > 10_000 or held is not None
-            if self.do_early_stopping_ and held is None and self.validation_fraction is not None:
-                training, held = self._hold_out(training, self.validation_fraction)
-            self._boost(training, held, is_warm)
+        is_warm = self.warm_start and hasattr(self, "_trees")
+        if is_warm and self.max_iter < self.n_iter_:
+            raise ValueError(
+                f"max_iter={self.max_iter} must be larger than or equal to "
+                f"n_iter_={self.n_iter_} when warm_start==True"
+            )
+        X = self._read(X) if is_warm else self._read_training(X, self.categorical_features)
+        if len(X) > _MAX_ROWS:
+            raise ValueError(f"Boosting takes at most {_MAX_ROWS:,} rows; X has {len(X):,}.")
+        weights = check_weights(sample_weight, len(X))
+        training, held = Rows(X, *self._read_rows(y, weights, not is_warm)).weighty(), None
+        if X_val is not None:
+            X_val = self._read(X_val)
+            weights = check_weights(sample_weight_val, len(X_val))
+            held = Rows(X_val, *self._read_rows(y_val, weights, False)).weighty()
+        if not is_warm:
+            self._seed = int(check_random_state(self.random_state).randint(2**31))
+        self.do_early_stopping_ = bool(self.early_stopping)
+        if self.early_stopping == "auto":
+            self.do_early_stopping_ = len(training.X) > 10_000 or held is not None
+        if self.do_early_stopping_ and held is None and self.validation_fraction is not None:
+            training, held = self._hold_out(training, self.validation_fraction)
+        self._boost(training, held, is_warm)
         return self
 
     def _hold_out(self, rows: Rows, size: float) -> tuple[Rows, Rows | None]:
@@ -319,6 +318,8 @@ class Boosting(TableEstimator):
             if X is self._known_scores[0]:
                 return self._known_scores[1]
             self._assemble_trees()
+            if isinstance(X, np.ndarray) and X.shape[1:] == self._known_scores[0].shape[1:]:
+                return self._scores_of(np.ascontiguousarray(X, np.float64))  # of our codes
         else:
             self._require_fitted("_trees")
         return self._scores_of(self._read(X))
