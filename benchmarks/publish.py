@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 from pathlib import Path
 
 RESULTS = Path(__file__).with_name("results.json")
@@ -64,10 +65,12 @@ def draw_chart(ratios):
     for axes, part in zip(figure.subplots(1, 2), (titles[:half], titles[half:]), strict=True):
         values = [ratios[title] for title in part]
         colours = ["#0072B2" if value >= 2 else "#E69F00" for value in values]
-        bars = axes.barh(part, [value - 1 for value in values], left=1, color=colours)
-        axes.bar_label(bars, [f"{value:.1f}x" for value in values], padding=3, fontsize=8)
+        rows, labels = range(len(part)), [textwrap.shorten(t, 58, placeholder="…") for t in part]
+        axes.barh(rows, [value - 1 for value in values], left=1, color=colours, tick_label=labels)
+        for row, value in enumerate(values):
+            axes.text(1.05 * max(value, 1), row, f"{value:.1f}x", va="center", fontsize=8)
         axes.axvline(2, color="grey", linewidth=0.8, linestyle=":")
-        axes.set(xscale="log", xlim=(min(0.8, *values, 1), 2 * max(ratios.values())))
+        axes.set(xscale="log", xlim=(0.9 * min(*values, 1), 2 * max(ratios.values())))
         axes.set_ylim(half - 0.4, -0.6)
         axes.xaxis.set_major_formatter("{x:g}x")
         axes.tick_params(labelsize=8)
