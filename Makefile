@@ -19,7 +19,7 @@ test-bounds: .venv/.installed-dev
 
 # ONLY picks modules by name, as in: make test-upstream ONLY=tree
 test-upstream: .venv/.installed-dev
-	$(BIN)/python -m upstream $(ONLY)
+	$(BIN)/python -m upstream $(ONLY) -n auto
 
 # ONLY picks workloads by name, and DATA is the folder of data sets.
 bench: .venv/.installed-bench
