@@ -285,7 +285,8 @@ class RANSACRegressor(MetaEstimatorMixin, RegressorMixin, MultiOutputMixin, Esti
 
     def _check_input(self, X: Any, reset: bool) -> Any:
         """Missing values are for the regressor to accept or refuse."""
-        return check_features(self, X, reset=reset, sparse="csr", check_finite=False)
+        order = "C" if reset else None  # only the trials pick rows
+        return check_features(self, X, reset=reset, order=order, sparse="csr", check_finite=False)
 
     def _route(self, method: str, params: dict[str, Any]) -> Any:
         if get_config()["enable_metadata_routing"]:
