@@ -102,7 +102,8 @@ def _judge_learning(evaluation: Evaluation) -> Iterator[dict[str, str]]:
         )
     change = f"{metric.title} is {figure(on_half)} from {fewer:,} rows"
     change += f" and {figure(on_all)} from {more:,}"
-    if held_out < 0.96 * half:
+    noise = 0.15 * (evaluation.interval[1] - evaluation.interval[0])  # both saw the same rows
+    if half - held_out > max(0.04 * half, noise):
         yield finding("more_data", f"More rows would probably help: {change}.")
     elif len(evaluation.y) >= _FEW_ROWS:
         yield finding("enough_data", f"More rows of the same kind would add little: {change}.")
