@@ -224,3 +224,13 @@ def test_a_voter_may_lack_a_class():
     X, y = load_iris(return_X_y=True)
     vote = MajorityVoteClassifier([SVC(probability=True), DecisionTreeClassifier()], "probability")
     assert_array_equal(vote.fit(X, y, sample_weight=1.0 * (y > 0)).predict_proba(X)[:, 0], 0)
+
+
+def test_a_wrong_count_of_classes_never_reaches_the_kernel():
+    X, y = load_iris(return_X_y=True)
+    model = AdaBoostClassifier(n_estimators=3).fit(X, y)
+    model.n_classes_ = 2
+    with pytest.raises(ValueError, match="do not fit the leaves"):
+        model.predict(X)
+    with pytest.raises(ValueError, match="n_classes_ does not fit"):
+        reloaded(model)

@@ -192,5 +192,7 @@ class AnyEnsemble(HasMembers, MetaEstimatorMixin, TableEstimator):
         if self._members is None:
             n_slots = len(self.classes_) if is_classifier(self) else self.n_outputs_
             expect(self._trees.n_slots == n_slots, "the leaves do not fit the outputs")
+        if is_classifier(self):
+            expect(self.n_classes_ == len(self.classes_), "n_classes_ does not fit classes_")
         derived = isinstance(self._predictor, Derived) and isinstance(self._views, Derived)
         expect(derived, "a derived value is stored")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from briskit._engines.ranks import starts_of
-from briskit._runtime.state import expect_indices
+from briskit._runtime.state import expect
 from briskit._runtime.threads import checkpoint, parallel_map, thread_count
 from briskit.tree._layout import Trees
 from briskit.tree._router import PACKED_NODE, Packed, load_dense, pack, route, route_sparse
@@ -37,7 +37,6 @@ class Predictor:
         is_used = np.zeros(trees.n_features + 1, bool)
         is_used[feature] = True
         self.n_trees, self.n_slots = len(trees), n_slots or trees.n_slots
-        expect_indices("the leaves' slots", slots, self.n_slots)
         self._n_features = trees.n_features
         self._used = np.flatnonzero(is_used[:-1])
         self._places = np.full(trees.n_features, -1)
@@ -81,6 +80,7 @@ class Predictor:
         `counted`, of shape (len(trees), n_rows), picks the pairs that count.
         """
         sums = np.zeros((X.shape[0], self.n_slots)) if out is None else out
+        expect(sums.shape == (X.shape[0], self.n_slots), "The outputs do not fit the leaves.")
         self._run(
             X, n_jobs, range(self.n_trees) if trees is None else trees, counted, sums, _NO_LEAVES
         )
