@@ -24,6 +24,11 @@ def listed(names: Any, limit: int = 5) -> str:
     return ", ".join(repr(str(name)) for name in names[:limit]) + more
 
 
+def rare_classes_finding(classes: list[Any], rare: np.ndarray) -> dict[str, str]:
+    names = listed(classes[k] for k in rare)
+    return finding("rare_classes", f"Too rare to validate, so learned but not scored: {names}.")
+
+
 def leak_finding(columns: list[str], evaluation: Evaluation, without: float) -> dict[str, str]:
     it = "it" if len(columns) == 1 else "them"
     return finding(

@@ -17,7 +17,7 @@ from briskit._runtime.state import Storable, expect
 from briskit.auto._blend import Mixer
 from briskit.auto._evaluation import Evaluation
 from briskit.auto._families import BASELINE
-from briskit.auto._findings import finding, judge, listed
+from briskit.auto._findings import finding, judge, listed, rare_classes_finding
 from briskit.auto._member import Member
 from briskit.auto._metrics import CLASSIFICATION, REGRESSION, metric_named
 from briskit.auto._preparation import Sample
@@ -83,9 +83,7 @@ def train_on_images(folder: str | PathLike[str], wishes: Wishes, end: float) -> 
     no_features: Any = None
     splitter = Splitter(Sample(no_features, y, copies, len(target.classes)), None, wishes.seed)
     if len(rare := splitter.rare_classes()):
-        names = listed(target.classes[k] for k in rare)
-        message = f"Too rare to validate, so learned but not scored: {names}."
-        findings.append(finding("rare_classes", message))
+        findings.append(rare_classes_finding(target.classes, rare))
     development, held_out = splitter.hold_out()
     folds = [
         fold

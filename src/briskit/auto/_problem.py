@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from briskit.auto._features import Features
-from briskit.auto._findings import finding, listed, unreadable_findings
+from briskit.auto._findings import finding, listed, rare_classes_finding, unreadable_findings
 from briskit.auto._metrics import CLASSIFICATION, REGRESSION, Metric, metric_named
 from briskit.auto._predictor import TableReader
 from briskit.auto._preparation import Sample
@@ -94,13 +94,12 @@ class Problem:
         )
         splitter = Splitter(Sample(features, y, groups, len(target.classes)), times, wishes.seed)
         if len(rare := splitter.rare_classes()):
-            names = listed(target.classes[k] for k in rare)
             if len(rare) > len(target.classes) - 2:
+                names = listed(target.classes[k] for k in rare)
                 raise ValueError(
                     f"Too few rows to validate a model: {names} have fewer than three."
                 )
-            message = f"Too rare to validate, so learned but not scored: {names}."
-            findings.append(finding("rare_classes", message))
+            findings.append(rare_classes_finding(target.classes, rare))
         return cls(frame, target, metric, reader, splitter, findings, copies is not None)
 
 

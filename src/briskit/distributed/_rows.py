@@ -15,12 +15,10 @@ View = tuple[tuple[str, Any], ...]  # methods of `Rows` that pick columns or a c
 
 
 def _statistic(rows: Rows, view: View, statistic: Callable[..., Any], *arguments: Any) -> Any:
-    pivot = rows.pivot
     for method, argument in view:
-        rows = getattr(rows, method)(argument)
+        whole, rows = rows, getattr(rows, method)(argument)
         if method == "of_class":  # a class has a pivot of its own, but it must be a shared one
-            rows.pivot = pivot
-        pivot = rows.pivot
+            rows.pivot = whole.pivot
     return statistic(rows, *arguments) if rows.n_rows else None
 
 
