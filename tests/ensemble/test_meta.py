@@ -127,8 +127,8 @@ def test_bagging_is_the_mean_of_its_members(member, bootstrap_features):
     ],
 )
 def test_categories_reach_the_members_and_survive_saving(model):
-    frame = pd.DataFrame({"town": pd.Categorical(list("abcd") * 10)})
-    labels = np.arange(40) % 2
+    frame = pd.DataFrame({"town": pd.Categorical(list("abcd") * 100)})  # so no draw misses one
+    labels = np.arange(400) % 2
     assert_array_equal(reloaded(model.fit(frame, labels)).predict(frame), labels)
 
 
