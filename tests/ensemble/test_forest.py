@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_diabetes, load_digits
@@ -76,7 +77,7 @@ def test_weight_zero_means_removal():
 
 def test_rows_are_drawn_in_proportion_to_their_weights():
     weights = np.array([0, 1, 5, 0.01, 0, 4, 0])
-    counts = RowSampler(weights, 200_000, replace=True).counts(0)
+    counts = RowSampler(weights, 200_000, replace=True).counts([0])[0]
     assert_allclose(counts / 200_000, weights / weights.sum(), atol=0.004)
     assert not counts[weights == 0].any()
     assert RowSampler(weights, 4, replace=False).draw(0).tolist() == [1, 2, 3, 5]
@@ -99,3 +100,16 @@ def test_stored_forest_is_compact():
 def test_fit_can_be_stopped():
     with pytest.raises(Cancelled), time_limit(0.02):
         RandomForestClassifier(50_000).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"max_leaf_nodes": 5}, {"min_impurity_decrease": 0.01, "bootstrap": False}]
+)
+def test_trees_grown_in_a_batch_equal_those_grown_alone(options, monkeypatch):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"size": random.normal(size=60), "town": random.integers(0, 20, 60)})
+    X, y = X.astype({"town": "category"}), random.integers(0, 3, 60)
+    together = RandomForestClassifier(30, random_state=0, **options).fit(X, y)._trees.part()
+    monkeypatch.setattr("briskit.tree._builder._BATCH_VALUES", 1)
+    alone = RandomForestClassifier(30, random_state=0, **options).fit(X, y)._trees.part()
+    np.testing.assert_equal(together, alone)

@@ -23,7 +23,7 @@ from briskit.ensemble._members import (
     seeded_clone,
 )
 from briskit.ensemble._sampling import RowSampler, take
-from briskit.tree._builder import stream_of
+from briskit.tree._builder import streams_of
 from briskit.tree._classes import DecisionTreeClassifier, DecisionTreeRegressor
 from briskit.tree._predictor import Predictor
 
@@ -174,7 +174,7 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
             return member, member.predict(X) != y
         builder, weigh = trees
         own = weigh(weights)
-        part = builder.grow(own, stream_of(seed))
+        part = builder.grow(own, streams_of(seed))
         if "leaf_sizes" in part and (own is weights or own.all()):
             leading = _leading_classes(part["leaf_sizes"], part["leaf_slots"], part["leaf_values"])
             return part, leading[builder.row_leaves()] != codes
@@ -323,7 +323,7 @@ class AdaBoostRegressor(RegressorMixin, AdaBoost):
             member.fit(take(X, rows), y[rows])
             predicted = member.predict(X)
         else:
-            member = trees[0].grow(sampler.counts(seed), stream_of(seed))
+            member = trees[0].grow(sampler.counts([seed]), streams_of(seed))
             predicted = Predictor(trees[0].assemble([member])).sums(X)[:, 0]
         errors = np.abs(predicted - y) * (weights > 0)
         errors /= errors.max() or 1.0

@@ -36,7 +36,7 @@ from briskit.ensemble._sampling import (
     take,
     tree_sums_out_of_bag,
 )
-from briskit.tree._builder import stream_of
+from briskit.tree._builder import streams_of
 from briskit.tree._classes import DecisionTreeClassifier, DecisionTreeRegressor
 from briskit.tree._predictor import Predictor
 
@@ -147,7 +147,7 @@ class Bagging(AnyEnsemble):
             features = None if columns is None else columns.draw(seed + 2**32)
             counts = np.bincount(rows, minlength=len(y)).astype(np.float64)
             if builder is not None:
-                member = builder.grow(weigh(counts), stream_of(seed), features)
+                member = builder.grow(weigh(counts), streams_of(seed), features)
             elif takes_weights:
                 member = seeded_clone(self.estimator_, seed)
                 member.fit(take(X, None, features), y, sample_weight=counts, **fit_params)

@@ -24,7 +24,7 @@ from briskit.ensemble._members import (
 from briskit.ensemble._sampling import RowSampler, draw_size, mean_out_of_bag, tree_sums_out_of_bag
 from briskit.tree import _records as records
 from briskit.tree._base import GROWTH_RULES, TreeClassifier, TreeModel, TreeRegressor
-from briskit.tree._builder import stream_of
+from briskit.tree._builder import streams_of
 from briskit.tree._classes import DecisionTreeClassifier, DecisionTreeRegressor
 from briskit.tree._layout import Trees
 
@@ -95,18 +95,20 @@ class Forest(HasMembers, TreeModel):
         self.estimator_ = kind(criterion=self.criterion, **{n: getattr(self, n) for n in names})
         builder = template_tree(self)._builder(X, targets, weights, self.n_jobs)
 
-        def grow(seed: int) -> Any:
-            own = sampler.counts(seed) if self.bootstrap else weights
-            part = builder.grow(
-                self._class_weighted("balanced", targets, own) if by_draw else own, stream_of(seed)
-            )
-            progress.advance()
+        def grow(first: int) -> Any:
+            batch = seeds[first : first + builder.batch_size]
+            own = sampler.counts(batch) if self.bootstrap else np.tile(weights, (len(batch), 1))
+            if by_draw:
+                own = np.array([self._class_weighted("balanced", targets, each) for each in own])
+            part = builder.grow(own, streams_of(batch))
+            progress.advance(len(batch))
             return part
 
-        new_seeds = seeds[len(old_seeds) :].tolist()
-        with Progress("Growing trees", len(new_seeds), self.verbose) as progress:
-            parts = parallel_map(grow, new_seeds, builder.n_jobs)
-        self._samplers = (self._samplers if is_warm else []) + [sampler] * len(parts)
+        n_new = len(seeds) - len(old_seeds)
+        with Progress("Growing trees", n_new, self.verbose) as progress:
+            firsts = range(len(old_seeds), len(seeds), builder.batch_size)
+            parts = parallel_map(grow, firsts, self.n_jobs)
+        self._samplers = (self._samplers if is_warm else []) + [sampler] * n_new
         self._seeds = seeds
         self._set_trees(builder.assemble([self._trees.part(), *parts] if is_warm else parts))
         if parts or not is_warm:

@@ -11,7 +11,7 @@ from briskit._runtime.compile import kernel
 from briskit._runtime.random import random_below, random_uniform
 from briskit._runtime.state import Derived, Storable, expect, expect_array
 from briskit._runtime.threads import parallel_map
-from briskit.tree._builder import stream_of
+from briskit.tree._builder import streams_of
 from briskit.tree._predictor import Predictor
 
 _MAX_DRAWS = 2**31
@@ -19,9 +19,10 @@ _TREES_AT_ONCE = 64
 
 
 @kernel
-def _draw_evenly(stream: np.ndarray, n_rows: int, drawn: np.ndarray) -> None:
-    for i in range(len(drawn)):
-        drawn[i] = random_below(stream, n_rows)
+def _draw_evenly(streams: np.ndarray, n_rows: int, drawn: np.ndarray) -> None:
+    for member, stream in enumerate(streams):
+        for i in range(drawn.shape[1]):
+            drawn[member, i] = random_below(stream, n_rows)
 
 
 @kernel
@@ -36,21 +37,30 @@ def _fill_guide(ends: np.ndarray, guide: np.ndarray) -> None:
 
 @kernel
 def _draw_by_weight(
-    stream: np.ndarray, ends: np.ndarray, guide: np.ndarray, drawn: np.ndarray
+    streams: np.ndarray, ends: np.ndarray, guide: np.ndarray, drawn: np.ndarray
 ) -> None:
-    for i in range(len(drawn)):
-        point = random_uniform(stream) * len(guide)
-        row = guide[int(point)]
-        row += ends[row] <= point
-        while ends[row] <= point:
-            row += 1
-        drawn[i] = row
+    for member, stream in enumerate(streams):
+        for i in range(drawn.shape[1]):
+            point = random_uniform(stream) * len(guide)
+            row = guide[int(point)]
+            row += ends[row] <= point
+            while ends[row] <= point:
+                row += 1
+            drawn[member, i] = row
 
 
 @kernel
-def _draw_waits(stream: np.ndarray, waits: np.ndarray) -> None:
-    for i in range(len(waits)):
-        waits[i] = -np.log1p(-random_uniform(stream))
+def _count_draws(drawn: np.ndarray, counts: np.ndarray) -> None:
+    for member, rows in enumerate(drawn):
+        for row in rows:
+            counts[member, np.uint64(row)] += 1
+
+
+@kernel
+def _draw_waits(streams: np.ndarray, waits: np.ndarray) -> None:
+    for member, stream in enumerate(streams):
+        for i in range(waits.shape[1]):
+            waits[member, i] = -np.log1p(-random_uniform(stream))
 
 
 def take(X: Any, rows: np.ndarray | None, columns: np.ndarray | None = None) -> Any:
@@ -90,26 +100,31 @@ class RowSampler(Storable):
 
     def draw(self, seed: Any) -> np.ndarray:
         """The rows that the member with this seed draws."""
+        return self._draw_each([seed])[0]
+
+    def counts(self, seeds: Any) -> np.ndarray:
+        """How often each member draws each row, as float64 of shape (n_seeds, n_rows)."""
+        counts = np.zeros((len(seeds), self.n_rows))
+        _count_draws(self._draw_each(seeds), counts)
+        return counts
+
+    def _draw_each(self, seeds: Any) -> np.ndarray:
         if self.size is None:
-            return np.arange(self.n_rows)
-        stream = stream_of(int(seed) + 2**63)  # apart from the one that a tree grows with
+            return np.tile(np.arange(self.n_rows), (len(seeds), 1))
+        streams = streams_of(seeds) + np.uint64(2**63)  # apart from those that trees grow with
         rows, ends, guide = self._tables.get(self._tabulate)
         if self.replace:
-            drawn = np.empty(self.size, np.int64)
+            drawn = np.empty((len(seeds), self.size), np.int64)
             if ends is None:
-                _draw_evenly(stream, len(rows), drawn)
+                _draw_evenly(streams, len(rows), drawn)
             else:
-                _draw_by_weight(stream, ends, guide, drawn)
+                _draw_by_weight(streams, ends, guide, drawn)
         else:  # the first to arrive, when each row's waiting time has its weight as its rate
-            waits = np.empty(len(rows))
-            _draw_waits(stream, waits)
+            waits = np.empty((len(seeds), len(rows)))
+            _draw_waits(streams, waits)
             waits /= 1 if self.weights is None else self.weights[rows]
-            drawn = np.sort(np.argpartition(waits, self.size - 1)[: self.size])
+            drawn = np.sort(np.argpartition(waits, self.size - 1)[:, : self.size])
         return drawn if len(rows) == self.n_rows else rows[drawn]
-
-    def counts(self, seed: Any) -> np.ndarray:
-        """How often each row is drawn, as float64."""
-        return np.bincount(self.draw(seed), minlength=self.n_rows).astype(np.float64)
 
     def _tabulate(self) -> tuple[np.ndarray, Any, Any]:
         if self.weights is None:

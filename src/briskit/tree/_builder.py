@@ -11,15 +11,15 @@ from briskit._engines.ranks import rank_columns
 from briskit._runtime.threads import checkpoint
 from briskit.tree import _records as records
 from briskit.tree._grower import grow
-from briskit.tree._harvest import Harvest, breadth_first, read_classes, read_nodes
+from briskit.tree._harvest import Harvest, list_nodes, read_classes, read_nodes
 from briskit.tree._layout import Trees
 from briskit.tree._medians import MedianScratch
 from briskit.tree._pruning import prune
 from briskit.tree._sparse import SparseScratch
 
 MAX_ROWS = 2**30
-Part = dict[str, np.ndarray]  # one tree's share of the arrays of `Trees`
-_ROOT = np.array((*[0] * 12, -np.inf, np.inf, 0), records.NODE)[()]
+Part = dict[str, np.ndarray]  # some trees' share of the arrays of `Trees`
+_BATCH_VALUES = 2**14  # rows times features tried, summed over the roots of a batch
 _SMALL_TABLE = 4000  # values; trees on fewer are too quick to share the interpreter
 
 
@@ -33,9 +33,9 @@ def features_per_split(max_features: Any, n_features: int) -> int:
     return max(1, int(max_features * n_features))
 
 
-def stream_of(seed: Any) -> np.ndarray:
-    """The random stream of a tree with this seed."""
-    return np.array([seed], np.uint64)
+def streams_of(seeds: Any) -> np.ndarray:
+    """The random streams of the trees with these seeds, or of one tree."""
+    return np.array(seeds, np.uint64).reshape(-1, 1)
 
 
 def _unit_of(size: float) -> float:
@@ -50,28 +50,28 @@ def _row_count(size: Any, n_rows: int) -> int:
 class _Workspace:
     """One thread's memory. Much of it is for the worst case, and never touched."""
 
-    def __init__(self, builder: "Builder") -> None:
+    def __init__(self, builder: "Builder", n_trees: int) -> None:
         (n_rows, n_outputs), n_slots = builder.problem.targets.shape, builder.n_slots
-        n_entries, n_nodes = n_rows + n_slots + 64, 2 * n_rows
+        n_entries, n_leaves = n_rows + n_slots + 64, n_trees * n_rows
+        n_nodes = 2 * n_leaves
         n_buckets, n_keys = 2 * n_entries, int(np.diff(builder.ranks.starts).max()) + 1
 
         def indices(*shape: int) -> np.ndarray:
             return np.empty(shape, np.uint32)
 
-        self.state, self.first_state = np.zeros((2, 1), records.STATE)
-        self.planted_for = 0.0, 0
+        self.n_leaves = 0  # of the last batch
         self.tree = records.Tree(
+            roots=np.empty(n_trees, np.int32),
             nodes=np.empty(n_nodes, records.NODE),
             left=np.zeros(n_nodes, np.int32),
             gains=np.empty(n_nodes),
             values=np.empty((n_nodes, n_outputs)),
             levels=indices(2 * n_rows),
-            rows=indices(n_rows),
+            rows=indices(n_leaves),
             features=np.empty(len(builder.ranks.place), np.int64),
             pending=np.empty(n_rows + 2, np.int32),
             waiting=np.empty(n_rows, np.int32),
         )
-        self.stops = self.tree.nodes["stop"]
         self.scratch = records.Scratch(
             entries=np.empty((n_entries, 2 + 2 * n_outputs)),
             total=np.empty(n_slots + 3),
@@ -116,18 +116,18 @@ class _Workspace:
             )
         self.order = np.empty(n_nodes, np.int32)
         self.harvest = Harvest(
-            splits=np.empty(n_rows, np.int32),
-            leaves=np.empty(n_rows, np.int32),
+            splits=np.empty(n_leaves, np.int32),
+            leaves=np.empty(n_leaves, np.int32),
             feature=np.empty(n_nodes, np.int32),
-            threshold=np.empty(n_rows),
-            missing_left=np.empty(n_rows, np.bool_),
-            leaf_rows=np.empty(n_rows, np.int32),
-            leaf_weights=np.empty(n_rows),
-            leaf_impurity=np.empty(n_rows),
+            threshold=np.empty(n_leaves),
+            missing_left=np.empty(n_leaves, np.bool_),
+            leaf_rows=np.empty(n_leaves, np.int32),
+            leaf_weights=np.empty(n_leaves),
+            leaf_impurity=np.empty(n_leaves),
         )
         self.class_sums = np.zeros(n_slots)
-        self.class_sizes, self.class_slots = np.empty((2, n_rows * n_outputs), np.int32)
-        self.class_shares = np.empty(n_rows * n_outputs)
+        self.class_sizes, self.class_slots = np.empty((2, n_leaves * n_outputs), np.int32)
+        self.class_shares = np.empty(n_leaves * n_outputs)
 
 
 class Builder:
@@ -135,7 +135,8 @@ class Builder:
 
     `targets` has a column for each output: real values, or for a classifier the slots of the
     rows' classes, of which there are `n_slots`. `n_present` rows have any weight. Threads may
-    call `grow` at the same time.
+    call `grow` at the same time. A small tree takes less time to grow than to ask for, so a call
+    may ask for up to `batch_size`.
     """
 
     def __init__(
@@ -164,42 +165,50 @@ class Builder:
         self.is_constrained = bool(monotonic.any())
         self.ranks, self.sparse_ranks = rank_columns(X, n_jobs)
         self.n_jobs = n_jobs if n_rows * n_features > _SMALL_TABLE else 1
-        self._n_present = n_present
+        n_tried = features_per_split(settings.max_features, n_features)
+        self.batch_size = 1 if settings.ccp_alpha else max(1, _BATCH_VALUES // (n_rows * n_tried))
+        self._first_state = np.zeros(1, records.STATE)
+        self._describe_limits(self._first_state[0], n_present)
         self._all_features = np.arange(n_features)
         self._threads = threading.local()
 
+    def _describe_limits(self, state: Any, n_present: int) -> None:
+        settings, n_rows = self.settings, len(self.problem.targets)
+        state["criterion"], state["is_constrained"] = self.criterion, self.is_constrained
+        state["random_splits"] = settings.splitter == "random"
+        state["max_depth"] = min(settings.max_depth or n_rows, n_rows)
+        state["leaf_limit"] = min(settings.max_leaf_nodes or 0, n_rows + 1)
+        state["min_rows_leaf"] = least = _row_count(settings.min_samples_leaf, n_present)
+        state["min_rows_split"] = max(_row_count(settings.min_samples_split, n_present), 2 * least)
+        state["min_weight_share"] = settings.min_weight_fraction_leaf
+        state["min_gain_per_weight"] = self._cost_per_weight(settings.min_impurity_decrease)
+
+    def _cost_per_weight(self, impurity: float) -> float:
+        return impurity / max(self._impurity_unit, 1e-308) * self.problem.targets.shape[1]
+
     def grow(
-        self, weights: np.ndarray, stream: np.ndarray, features: np.ndarray | None = None
+        self, weights: np.ndarray, streams: np.ndarray, features: np.ndarray | None = None
     ) -> Part:
-        """Grow a tree on the rows of positive weight, using only `features` if they are given."""
-        if not hasattr(self._threads, "workspace"):
-            self._threads.workspace = _Workspace(self)
-        work = self._threads.workspace
-        total_weight = weights.sum()
-        if (weight_unit := _unit_of(total_weight)) != 1:
-            weights, total_weight = weights / weight_unit, total_weight / weight_unit
-        self._plant(
-            work, weights, total_weight, self._all_features if features is None else features
-        )
-        data = self.ranks, self.problem, weights
-        while not grow(
-            work.state, *data, work.tree, work.scratch, stream, work.sparse, work.medians
-        ):
+        """Grow a tree for each stream and row of weights, on `features` if they are given."""
+        work = getattr(self._threads, "workspace", None)
+        if work is None or len(work.tree.roots) < len(streams):
+            work = self._threads.workspace = _Workspace(self, len(streams))
+        n_rows = len(self.problem.targets)
+        weights = np.ascontiguousarray(weights).reshape(len(streams), n_rows)
+        if (weight_unit := _unit_of(weights.sum())) != 1:
+            weights = weights / weight_unit
+        features = self._all_features if features is None else features
+        states, n_tried = self._first_state.copy(), self.settings.max_features
+        states["n_features"] = len(features)
+        states["max_features"] = min(features_per_split(n_tried, len(features)), len(features))
+        data = self.ranks, self.problem, (weights, streams, features)
+        while not grow(states, *data, work.tree, work.scratch, work.sparse, work.medians):
             checkpoint()
-            if work.state["n_levels"][0] + len(weights) > len(work.tree.levels):
+            if states["n_levels"][0] + n_rows > len(work.tree.levels):
                 work.tree = work.tree._replace(levels=np.tile(work.tree.levels, 2))
         if self.settings.ccp_alpha > 0:
-            n_nodes = work.state["n_nodes"][0]
-            alpha = self._as_cost(self.settings.ccp_alpha, total_weight)
-            reached = work.order[: breadth_first(work.tree.left, work.order)]
-            left, costs = np.zeros(n_nodes, np.int32), np.zeros(n_nodes)
-            left[reached], costs[reached] = (
-                work.tree.left[reached],
-                work.tree.nodes["cost"][reached],
-            )
-            prune(left, costs, alpha)
-            work.tree.left[:n_nodes] = left
-        part = self._harvest(work, weights)
+            self._prune(work, states["n_nodes"][0])
+        part = self._harvest(work, weights, states["n_levels"][0])
         if self._unit != 1 or weight_unit != 1:
             units = {"weights": weight_unit, "values": self._unit, "impurity": self._impurity_unit}
             for name, array in part.items():
@@ -207,48 +216,24 @@ class Builder:
                     array *= units[kind]
         return part
 
-    def _as_cost(self, impurity: float, total_weight: float) -> float:
-        scaled = impurity / max(self._impurity_unit, 1e-308)
-        return scaled * total_weight * self.problem.targets.shape[1]
+    def _prune(self, work: _Workspace, n_nodes: int) -> None:
+        tree = work.tree
+        reached = work.order[: list_nodes(tree, work.order, np.empty(1, np.int32))]
+        left, costs = np.zeros(n_nodes, np.int32), np.zeros(n_nodes)
+        left[reached], costs[reached] = tree.left[reached], tree.nodes["cost"][reached]
+        prune(left, costs, self._cost_per_weight(self.settings.ccp_alpha) * tree.nodes["weight"][0])
+        tree.left[:n_nodes] = left
 
-    def _plant(
-        self, work: _Workspace, weights: np.ndarray, total_weight: float, features: np.ndarray
-    ) -> None:
-        tree, rows = work.tree, (weights > 0).nonzero()[0]  # a mask is far faster
-        tree.rows[: len(rows)], tree.features[: len(features)], tree.pending[0] = rows, features, 0
-        tree.nodes[0] = _ROOT
-        work.stops[0] = len(rows)
-        if work.planted_for != (total_weight, len(features)):  # seldom, within one ensemble
-            work.planted_for = total_weight, len(features)
-            work.first_state[0] = self._first_state(*work.planted_for)
-        work.state[0] = work.first_state[0]
-
-    def _first_state(self, total_weight: float, n_features: int) -> tuple[Any, ...]:
-        settings, n_rows = self.settings, len(self.problem.targets)
-        min_rows_leaf = _row_count(settings.min_samples_leaf, self._n_present)
-        return (
-            self.criterion,
-            settings.splitter == "random",
-            self.is_constrained,
-            min(settings.max_depth or n_rows, n_rows),
-            min(features_per_split(settings.max_features, n_features), n_features),
-            min(settings.max_leaf_nodes or 0, n_rows + 1),
-            max(_row_count(settings.min_samples_split, self._n_present), 2 * min_rows_leaf),
-            min_rows_leaf,
-            settings.min_weight_fraction_leaf * total_weight,
-            self._as_cost(settings.min_impurity_decrease, total_weight),
-            n_features,
-            *(1, 1, 0, 0),  # one node, which is pending
-        )
-
-    def _harvest(self, work: _Workspace, weights: np.ndarray) -> Part:
+    def _harvest(self, work: _Workspace, weights: np.ndarray, n_levels: int) -> Part:
         tree, out, targets = work.tree, work.harvest, self.problem.targets
-        n_nodes = breadth_first(tree.left, work.order)
-        n_splits, n_leaves = n_nodes // 2, n_nodes // 2 + 1
-        categories = np.empty(work.state[0]["n_levels"], np.int32)
+        node_counts, categories = np.empty(len(weights), np.int32), np.empty(n_levels, np.int32)
+        n_nodes = list_nodes(tree, work.order, node_counts)
+        n_splits = (n_nodes - len(weights)) // 2
+        work.n_leaves = n_leaves = n_nodes - n_splits
         count = read_nodes(tree, work.order[:n_nodes], self.ranks, self.problem, out, categories)
         splits, leaves = out.splits[:n_splits], out.leaves[:n_leaves]
         part = {
+            "node_counts": node_counts,
             "feature": out.feature[:n_nodes],
             "threshold": out.threshold[:n_splits],
             "missing_left": out.missing_left[:n_splits],
@@ -280,10 +265,10 @@ class Builder:
     def row_leaves(self) -> np.ndarray:
         """The leaf, counted from 0, of each row that this thread's last tree grew on; else -1."""
         work = self._threads.workspace
-        leaves = work.harvest.leaves[: breadth_first(work.tree.left, work.order) // 2 + 1]
+        leaves = work.harvest.leaves[: work.n_leaves]
         starts, stops = work.tree.nodes["start"][leaves], work.tree.nodes["stop"][leaves]
         order = np.argsort(starts)
-        result = np.full(len(work.tree.rows), -1)
+        result = np.full(len(self.problem.targets), -1)
         result[work.tree.rows[: stops.max()]] = np.repeat(order, (stops - starts)[order])
         return result
 

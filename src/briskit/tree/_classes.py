@@ -14,7 +14,7 @@ from briskit._runtime.random import random_streams
 from briskit._runtime.state import expect
 from briskit.tree import _records as records
 from briskit.tree._base import GROWTH_RULES, TreeClassifier, TreeModel, TreeRegressor
-from briskit.tree._builder import Builder, features_per_split, stream_of
+from briskit.tree._builder import Builder, features_per_split, streams_of
 from briskit.tree._features import monotonic_directions
 from briskit.tree._layout import Trees
 from briskit.tree._pruning import pruning_path
@@ -39,7 +39,7 @@ class DecisionTree(TreeModel):
         weights = self._class_weighted(getattr(self, "class_weight", None), targets, weights)
         builder = self._builder(X, targets, weights)
         seed = self.random_state
-        stream = stream_of(seed) if isinstance(seed, Integral) else random_streams(seed, 1)[0]
+        stream = streams_of(seed) if isinstance(seed, Integral) else random_streams(seed, 1)
         self._adopt(builder.assemble([builder.grow(weights, stream)]))
         return self
 

@@ -1,4 +1,4 @@
-"""The kernels that grow a tree, depth first or best first, and write it in the stored layout."""
+"""The kernel that grows trees, depth first or best first."""
 
 import math
 from typing import Any
@@ -15,6 +15,28 @@ from briskit.tree._sparse import find_stored, spread_keys
 from briskit.tree._splitter import divide_rows, find_split
 
 _WORK_PER_CALL = 20_000_000  # rows times features
+
+
+@inlined
+def _plant(state: Any, tree: Any, weights: np.ndarray, features: np.ndarray) -> None:
+    """Start the next tree, with the rows of positive weight in its root."""
+    root, total_weight = tree.nodes[state.n_nodes], 0.0
+    root.start = stop = state.n_planted * len(weights)
+    for row in range(len(weights)):
+        tree.rows[stop] = row
+        stop += weights[row] > 0
+        total_weight += weights[row]
+    root.stop, root.depth, root.n_constant = stop, 0, 0
+    root.lower, root.upper = -math.inf, math.inf
+    for place in range(len(features)):
+        tree.features[place] = features[place]
+    state.max_leaves = state.leaf_limit
+    state.min_weight_leaf = state.min_weight_share * total_weight
+    state.min_gain = state.min_gain_per_weight * total_weight
+    tree.roots[state.n_planted] = tree.pending[0] = state.n_nodes
+    state.n_pending, state.n_waiting = 1, 0
+    state.n_planted += 1
+    state.n_nodes += 1
 
 
 @inlined
@@ -37,31 +59,36 @@ def grow(
     states: np.ndarray,
     ranks: Any,
     problem: Any,
-    weights: np.ndarray,
+    batch: tuple[np.ndarray, np.ndarray, np.ndarray],
     tree: Any,
     scratch: Any,
-    stream: np.ndarray,
     sparse: Any,
     medians: Any,
 ) -> bool:
-    """Grow the tree for a while, and say whether it is finished.
+    """Grow a batch of trees for a while, one after another, and say whether all are finished.
 
-    It also returns when `tree.levels` may be too short for the next split. `sparse` and `medians`
-    are None unless needed, which leaves their code out of the compiled kernel.
+    The batch is a row of weights and a stream for each tree, and the features that they may use.
+    This also returns when `tree.levels` may be too short for the next split. `sparse` and
+    `medians` are None unless needed, which leaves their code out of the compiled kernel.
     """
     state, nodes, total = states[0], tree.nodes, scratch.total
     targets, entries = problem.targets, scratch.entries
+    all_weights, streams, features = batch
     work = 0
-    while work < _WORK_PER_CALL and state.n_levels + len(tree.rows) <= len(tree.levels):
+    while work < _WORK_PER_CALL and state.n_levels + len(targets) <= len(tree.levels):
         if state.n_pending == 0:
             if state.n_waiting == 0 or state.max_leaves == 1:
                 for waiting in range(state.n_waiting):
                     tree.left[tree.waiting[waiting]] = 0
-                return True
-            first = tree.left[heap_pop(tree.waiting, state.n_waiting, tree.gains)]
-            tree.pending[0], tree.pending[1] = first + 1, first
-            state.n_pending, state.n_waiting = 2, state.n_waiting - 1
-            state.max_leaves -= 1
+                if state.n_planted == len(streams):
+                    return True
+                _plant(state, tree, all_weights[state.n_planted], features)
+            else:
+                first = tree.left[heap_pop(tree.waiting, state.n_waiting, tree.gains)]
+                tree.pending[0], tree.pending[1] = first + 1, first
+                state.n_pending, state.n_waiting = 2, state.n_waiting - 1
+                state.max_leaves -= 1
+        weights, stream = all_weights[state.n_planted - 1], streams[state.n_planted - 1]
         state.n_pending -= 1
         index = tree.pending[state.n_pending]
         node, values = nodes[index], tree.values[index]

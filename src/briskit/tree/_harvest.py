@@ -1,10 +1,10 @@
-"""The kernels that read a grown tree out of its working memory, in the stored order."""
+"""The kernels that read grown trees out of their working memory, in the stored order."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from briskit._runtime.compile import kernel
+from briskit._runtime.compile import inlined, kernel
 from briskit.tree._records import HEAVIER, LEFT
 
 
@@ -21,10 +21,10 @@ class Harvest(NamedTuple):
     leaf_impurity: np.ndarray
 
 
-@kernel
-def breadth_first(left: np.ndarray, order: np.ndarray) -> int:
+@inlined
+def breadth_first(left: np.ndarray, root: int, order: np.ndarray) -> int:
     """List the nodes that the root reaches, level by level; return how many."""
-    order[0] = 0
+    order[0] = root
     done, count = 0, 1
     while done < count:
         child = left[order[done]]
@@ -33,6 +33,16 @@ def breadth_first(left: np.ndarray, order: np.ndarray) -> int:
             count += 2
         done += 1
     return count
+
+
+@kernel
+def list_nodes(tree: Any, order: np.ndarray, node_counts: np.ndarray) -> int:
+    """List each tree's nodes in turn, and count them; return how many there are in all."""
+    total = 0
+    for number in range(len(node_counts)):
+        node_counts[number] = breadth_first(tree.left, tree.roots[number], order[total:])
+        total += node_counts[number]
+    return total
 
 
 @kernel
@@ -73,7 +83,7 @@ def read_classes(
     tree: Any,
     leaves: np.ndarray,
     targets: np.ndarray,
-    weights: np.ndarray,
+    all_weights: np.ndarray,
     sums: np.ndarray,
     sizes: np.ndarray,
     slots: np.ndarray,
@@ -83,6 +93,7 @@ def read_classes(
     count = 0
     for position, index in enumerate(leaves):
         node, first = tree.nodes[index], count
+        weights = all_weights[node.start // len(targets) if len(all_weights) > 1 else 0]
         for output in range(targets.shape[1]):
             for at in range(node.start, node.stop):
                 slot = np.int64(targets[tree.rows[at], output])

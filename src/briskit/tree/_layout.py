@@ -45,7 +45,7 @@ def _narrowed(array: np.ndarray) -> np.ndarray:
 
 
 class Trees(Storable):
-    """Trees, end to end, each given as a dict of its share of the arrays.
+    """Trees, end to end, given in parts: dicts of some trees' share of the arrays.
 
     Attributes
     ----------
@@ -82,8 +82,7 @@ class Trees(Storable):
         self, n_features: int, n_slots: int, level_counts: Any, parts: list[dict[str, np.ndarray]]
     ) -> None:
         self.n_features, self.n_slots, self.level_counts = n_features, n_slots, level_counts
-        counts = [part.get("node_counts", [len(part["feature"])]) for part in parts]
-        self.node_counts = np.concatenate(counts).astype(np.int32)
+        self.node_counts = np.concatenate([part["node_counts"] for part in parts]).astype(np.int32)
         for name in _UNITS:
             pieces = [part[name] for part in parts if name in part]
             expect(len(pieces) in (0, len(parts)), "Trees of different kinds cannot be joined.")

@@ -36,7 +36,7 @@ NODE = np.dtype(
     ]
 )
 
-# The settings of a tree, and how far it has grown.
+# The settings of a batch of trees, and how far it has grown.
 STATE = np.dtype(
     [
         ("criterion", "i8"),
@@ -44,12 +44,16 @@ STATE = np.dtype(
         ("is_constrained", "i8"),
         ("max_depth", "i8"),
         ("max_features", "i8"),
-        ("max_leaves", "i8"),  # 0 for no limit
+        ("leaf_limit", "i8"),  # 0 for no limit
         ("min_rows_split", "i8"),
         ("min_rows_leaf", "f8"),
+        ("min_weight_share", "f8"),
+        ("min_gain_per_weight", "f8"),
+        ("n_features", "i8"),
+        ("max_leaves", "i8"),  # these three are the limits above, for the tree that is growing
         ("min_weight_leaf", "f8"),
         ("min_gain", "f8"),
-        ("n_features", "i8"),
+        ("n_planted", "i8"),
         ("n_nodes", "i8"),
         ("n_pending", "i8"),
         ("n_waiting", "i8"),
@@ -70,14 +74,15 @@ class Problem(NamedTuple):
 
 
 class Tree(NamedTuple):
-    """A tree while it grows. Siblings are neighbours."""
+    """A tree while it grows, after the others of its batch. Siblings are neighbours."""
 
+    roots: np.ndarray
     nodes: np.ndarray
     left: np.ndarray  # each node's left child, or 0 for a leaf
     gains: np.ndarray  # the cost that each node's best split saves
     values: np.ndarray  # (n_nodes, n_outputs) regression values; under constraints, any value
     levels: np.ndarray  # the ranks that categorical splits list
-    rows: np.ndarray
+    rows: np.ndarray  # n_rows places for each tree
     features: np.ndarray
     pending: np.ndarray  # a stack of nodes to examine
     waiting: np.ndarray  # a heap of nodes to split, when the best goes first

@@ -120,7 +120,7 @@ def set_values(job: Any, tree: Any) -> None:
 def store_tree(job: Any, bins: Any, tree: Any) -> None:
     """Write the nodes and categories level by level."""
     n_categories = 0
-    for position in range(breadth_first(tree.left, tree.order)):
+    for position in range(breadth_first(tree.left, 0, tree.order)):
         node, stored = tree.nodes[tree.order[position]], tree.stored[position]
         if tree.left[tree.order[position]] == 0:
             stored.feature, stored.number = -1, node.value
