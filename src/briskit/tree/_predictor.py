@@ -8,10 +8,9 @@ from briskit._engines.ranks import starts_of
 from briskit._runtime.state import expect
 from briskit._runtime.threads import checkpoint, parallel_map, thread_count
 from briskit.tree._layout import Trees
-from briskit.tree._router import PACKED_NODE, Packed, load_dense, pack, route, route_sparse
+from briskit.tree._router import PACKED_NODE, WALKERS, Packed, load_dense, pack, route, route_sparse
 
-_BLOCK_KEYS = 2**16  # half a megabyte, to stay in the cache
-_WALKERS = 512
+_BLOCK_KEYS = 2**17  # a megabyte, to stay in the cache
 _ROUTES_PER_CALL = 2**21  # rows times trees
 _ROUTES_PER_THREAD = 2**15
 _ALL_COUNTED, _NO_SUMS, _NO_LEAVES = (np.empty((0, 0), kind) for kind in (bool, float, np.int64))
@@ -64,7 +63,7 @@ class Predictor:
         )
         pack(stored, self._places, self._levels, self._packed)
         # Large trees are read from memory once a block, so their blocks are longer.
-        longest = 4096 if len(feature) > 200 * len(trees) else 1024
+        longest = 8192 if len(feature) > 200 * len(trees) else 1024
         self._block_rows = int(np.clip(_BLOCK_KEYS // (len(self._used) + 1), 32, longest))
 
     def sums(
@@ -120,7 +119,7 @@ class Predictor:
             size + 8 * (size > 32),
         )  # the slack spreads lines over the cache
         keys = np.empty(shape, np.int64) if is_dense else np.zeros(shape, np.int64)
-        at = np.empty(max(_WALKERS, 1 << (size - 1).bit_length()), np.int64)
+        at = np.empty(max(WALKERS, 1 << (size - 1).bit_length()), np.int64)
         active = np.empty(len(at), np.uint32)
         walk = self._packed, trees.start, trees.stop
         step = size if is_dense else size * max(1, _ROUTES_PER_CALL // (len(trees) + 30) // size)

@@ -27,6 +27,7 @@ _LOWEST, _HIGHEST = -(2**63), 2**63 - 1
 _MASK_LEVELS = 63
 _SWEPT_WHOLE, _SWEPT_TOP, _SWEPT_ROWS = 160, 31, 24  # nodes, nodes, rows
 _CACHED_NODES = 2**15
+WALKERS = 512  # at a time: enough to overlap their reads, and few enough to stay in the cache
 
 
 class Packed(NamedTuple):
@@ -159,36 +160,34 @@ def _sweep(index: int, node: Any, table: np.ndarray, line: np.ndarray, at: np.nd
 
 
 @inlined
+def _step(packed: Any, keys: np.ndarray, bits: Any, is_numeric: bool, walker: int, at: Any) -> bool:
+    """Move one walker to a child, and say whether it had one."""
+    (line_bits, row_bits), index = bits, at[walker]
+    node = packed.nodes[np.uint64(index)]
+    key = keys[np.uint64(node.line & line_bits), np.uint64(walker & row_bits)]
+    side = np.int64(key > node.test)
+    if not is_numeric:
+        kind = node.line >> _KIND_SHIFT
+        side = (kind & (key & node.test != 0)) | (~kind & side)
+        if kind > MASK:
+            side = _in_table(kind, node.test, packed.table, key)  # type: ignore[assignment]
+    at[walker] = node.left + side
+    return node.left != index
+
+
+@inlined
 def _walk(
-    packed: Any, keys: np.ndarray, line_bits: int, is_numeric: bool, walkers: Any, count: int
+    packed: Any, keys: np.ndarray, bits: Any, is_numeric: bool, walkers: Any, count: int
 ) -> None:
-    """Step the first `count` of `active` down, dropping those that stay put, until none is left."""
-    at, active, row_bits = walkers
-    nodes = packed.nodes
+    """Step the first `count` of `active` down, dropping those at leaves, until none is left."""
+    at, active = walkers
     while count:
+        for turn in range(count):
+            _step(packed, keys, bits, is_numeric, active[turn], at)
         kept = np.uint64(0)
-        if is_numeric:
-            for turn in range(count):
-                walker = active[turn]
-                row = np.uint64(walker & row_bits)
-                node = nodes[np.uint64(at[walker])]
-                index = node.left + (keys[np.uint64(node.line & line_bits), row] > node.test)
-                node = nodes[np.uint64(index)]
-                child = node.left + (keys[np.uint64(node.line & line_bits), row] > node.test)
-                at[walker], active[kept] = child, walker
-                kept += np.uint64(child != index)
-        else:
-            for turn in range(count):
-                walker = active[turn]
-                index = at[walker]
-                node = nodes[np.uint64(index)]
-                key = keys[np.uint64(node.line & line_bits), np.uint64(walker & row_bits)]
-                kind = node.line >> _KIND_SHIFT
-                side = (kind & (key & node.test != 0)) | (~kind & (key > node.test))
-                if kind > MASK:
-                    side = _in_table(kind, node.test, packed.table, key)
-                at[walker], active[kept] = node.left + side, walker
-                kept += np.uint64(node.left != index)
+        for turn in range(count):
+            active[kept] = walker = active[turn]
+            kept += np.uint64(_step(packed, keys, bits, is_numeric, walker, at))
         count = np.int64(kept)  # type: ignore[assignment]
 
 
@@ -240,9 +239,10 @@ def route(
                 for i in range(n_rows):
                     active[np.uint64(count + i)] = (member << shift) + i
                 count += n_rows
-        _walk(
-            packed, keys, line_bits, len(packed.table) == 0, (at, active, (1 << shift) - 1), count
-        )
+        bits = line_bits, (1 << shift) - 1
+        for done in range(0, count, WALKERS):
+            walkers = at, active[done:]
+            _walk(packed, keys, bits, len(packed.table) == 0, walkers, min(WALKERS, count - done))
 
         for member in range(n_trees):
             tree, own = lead + member, at[member << shift :]
