@@ -9,7 +9,9 @@ from scipy.special import softmax
 from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.exceptions import ConvergenceWarning
 
+from briskit._engines.rows import Rows
 from briskit.linear_model import LogisticRegression, logistic_path
+from briskit.linear_model._row_space import narrowed
 from briskit.svm import LinearSVC
 
 # One case for each route: the Hessian, both preconditioners, and sparse columns.
@@ -137,3 +139,18 @@ def test_small_linear_svc_has_no_slope_left(C, layout):
     coef = np.r_[model.coef_[0], model.intercept_ / 3]
     pull = 2 * C * (weights * np.maximum(1 - signed @ coef, 0)) @ signed
     assert_allclose(pull, coef, atol=1e-10 * C)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_merging_the_columns_that_one_row_uses_keeps_the_optimum(n_classes, dtype, monkeypatch):
+    rng = np.random.default_rng(0)
+    shared, rare = rng.normal(size=(200, 5)), sp.random_array((200, 20_000), density=4e-4, rng=0)
+    X, y = sp.hstack([shared, rare], "csr", dtype), shared[:, :n_classes].argmax(axis=1)
+    X.data[-1], weights = 0, rng.integers(0, 3, 200)
+    assert narrowed(Rows(X), True).rows.n_columns < 400
+    merged = LogisticRegression(C=10, tol=1e-9).fit(X, y, weights)
+    monkeypatch.setattr("briskit.linear_model._row_space._WIDE_SPARSE", np.inf)
+    plain = LogisticRegression(C=10, tol=1e-9).fit(X, y, weights)
+    assert_allclose(merged.coef_, plain.coef_, atol=1e-3 if dtype is np.float32 else 1e-6)
+    assert_allclose(merged.predict_proba(X), plain.predict_proba(X), atol=1e-4)

@@ -1,3 +1,4 @@
+import pickle
 from fractions import Fraction
 
 import numpy as np
@@ -206,3 +207,12 @@ def test_ransac_treats_weight_zero_as_removal():
     weighted = RANSACRegressor(random_state=0).fit(X, y, np.arange(100) < 70)
     removed = RANSACRegressor(random_state=0).fit(X[:70], y[:70])
     assert_array_equal(weighted.inlier_mask_, np.r_[removed.inlier_mask_, np.zeros(30, bool)])
+
+
+def test_singular_values_follow_the_last_fit_and_are_saved_without_the_factor():
+    X = np.random.default_rng(0).normal(size=(300, 100))
+    model = LinearRegression(fit_intercept=False).fit(2 * X, X[:, 0]).fit(X, X[:, 0])
+    stored = pickle.dumps(model)
+    assert len(stored) < 5000
+    assert_allclose(pickle.loads(stored).singular_, np.linalg.svd(X, compute_uv=False))
+    assert not hasattr(model.fit(sp.csr_array(X), X[:, 0]), "singular_")

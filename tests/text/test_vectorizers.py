@@ -348,3 +348,20 @@ def test_streaming_learns_in_constant_memory():
         model.partial_fit(words.transform(batch(number)), labels, classes=[0, 1])
     assert peak(range(10, 60)) < 1.5 * peak(range(5))
     assert model.score(words.transform(batch(99)), labels) == 1
+
+
+def test_a_learned_vocabulary_can_be_read_edited_or_replaced_at_any_time():
+    def fitted():
+        return CountVectorizer().fit(["sun moon"])
+
+    model = fitted()
+    assert model.transform(["sun"]).toarray().tolist() == [[0, 1]]
+    assert model.vocabulary_ == reloaded(fitted()).vocabulary_ == {"moon": 0, "sun": 1}
+    assert model.fit(["star"]).vocabulary_ == {"star": 0}
+    model = fitted()
+    model.vocabulary_["star"] = model.vocabulary_.pop("sun")
+    assert model.transform(["star"]).toarray().tolist() == [[0, 1]]
+    model = fitted()
+    model.vocabulary_ = {"star": 0}
+    for each in (model, reloaded(model)):
+        assert each.transform(["star sun"]).toarray().tolist() == [[1]]

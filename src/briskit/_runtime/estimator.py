@@ -28,6 +28,27 @@ def _all_or_nothing(fit: Callable[..., Any]) -> Callable[..., Any]:
     return guarded
 
 
+_PENDING = "_pending_"  # before a deferred attribute's name, holds the function that finds it
+
+
+class Deferred:
+    """A fitted attribute that is costly and seldom wanted: see `Estimator._defer`."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, estimator: Any, owner: type | None = None) -> Any:
+        if estimator is None:
+            return self
+        state = vars(estimator)  # once the value is there, Python no longer asks this class
+        if find := state.get(_PENDING + self._name):
+            state.setdefault(self._name, find())
+            state.pop(_PENDING + self._name, None)
+        if self._name not in state:
+            raise AttributeError(f"This {type(estimator).__name__} has no fitted {self._name}.")
+        return state[self._name]
+
+
 class Estimator(Storable, BaseEstimator):
     """scikit-learn's contract, with checked parameters and a place in model files."""
 
@@ -42,6 +63,20 @@ class Estimator(Storable, BaseEstimator):
     def _keeps_partial_fit(self, before: dict[str, Any]) -> bool:
         """Whether a fit that was cut short has put a whole model in the place of `before`."""
         return False
+
+    def _defer(self, name: str, find: Callable[[], Any] | None) -> None:
+        """Have a `Deferred` attribute found when it is first read, copied or saved; or unset it."""
+        self.__dict__.pop(name, None)
+        setattr(self, _PENDING + name, find)
+
+    def _is_deferred(self, name: str) -> bool:
+        return name not in vars(self) and vars(self).get(_PENDING + name) is not None
+
+    def __getstate__(self) -> dict[str, Any]:
+        for key in [key for key in vars(self) if key.startswith(_PENDING)]:
+            getattr(self, key.removeprefix(_PENDING), None)
+            self.__dict__.pop(key, None)
+        return super().__getstate__()
 
     def _check_parameters(self) -> None:
         check_parameters(type(self).__name__, self._rules, vars(self))

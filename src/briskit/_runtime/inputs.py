@@ -52,8 +52,8 @@ def check_features(
         False saves a pass over X, for a caller whose own pass shows NaN and infinity, and who
         then calls `require_finite`.
     """
-    values = _plain_values(X)
-    if values is None or len(values) < min_rows:
+    values = _plain_values(X, sparse, dtypes)
+    if values is None or values.shape[0] < min_rows:
         _refuse_missing_times(X, "X")
         values = validate_data(
             estimator,
@@ -81,8 +81,12 @@ def check_features(
     return values
 
 
-def _plain_values(X: Any) -> np.ndarray | None:
-    """The values of a non-empty numeric array or DataFrame; None for anything else."""
+def _plain_values(X: Any, sparse: str | tuple[str, ...] | None, dtypes: tuple[type, ...]) -> Any:
+    """The values of a non-empty numeric array, DataFrame or ready sparse matrix; else None."""
+    if sp.issparse(X):
+        formats = (sparse,) if isinstance(sparse, str) else sparse or ()
+        is_ready = X.format in formats and X.dtype in dtypes and X.ndim == 2 and min(X.shape) > 0
+        return X if is_ready else None
     if is_pandas_frame(X):
         if not all(isinstance(kind, np.dtype) and kind.kind in "fiu" for kind in set(X.dtypes)):
             return None
@@ -109,7 +113,11 @@ def _has_fitted_columns(estimator: Any, X: Any) -> bool:
 
 def canonical_sparse(matrix: Any) -> Any:
     """A CSR or CSC matrix whose indices are in bounds, sorted and distinct; copied if need be."""
-    matrix.check_format(full_check=True)
+    matrix.check_format(full_check=False)
+    indices, starts = matrix.indices, matrix.indptr
+    highest = indices.view(f"u{indices.itemsize}").max(initial=0)  # a negative one is huge
+    if highest >= matrix.shape[matrix.format == "csr"] or (starts[1:] < starts[:-1]).any():
+        matrix.check_format(full_check=True)  # words the error
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()

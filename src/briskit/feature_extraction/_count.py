@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array
 from sklearn.utils.metadata_routing import UNUSED
 
+from briskit._runtime.estimator import Deferred
 from briskit._runtime.parameters import NONE, Rule, fraction, integer
 from briskit._runtime.state import Derived, expect
 from briskit.feature_extraction._matrix import ONES, Rows, assemble, count_rows
@@ -86,6 +87,7 @@ class CountVectorizer(Vectorizer):
     min_df: float
     max_features: int | None
     vocabulary: Any
+    vocabulary_ = Deferred()  # counting needs no Python string for each term
 
     def __init__(
         self,
@@ -142,7 +144,7 @@ class CountVectorizer(Vectorizer):
     def _fit_counts(self, documents: Any, dtype: Any) -> Any:
         self._check_options()
         if self.vocabulary is not None:
-            self._adopt(self._given_vocabulary(), fixed=True)
+            self._adopt(ColumnFinder(self._given_vocabulary()), fixed=True)
             words = (term for term in self.vocabulary_ if isinstance(term, str))
             if self.lowercase and any(word != word.lower() for word in words):
                 warnings.warn(
@@ -155,7 +157,7 @@ class CountVectorizer(Vectorizer):
         batches = self._map_batches(census.add, documents)
         kept = self._choose_terms(census, sum(len(rows.bounds) - 1 for _, rows in batches))
         counts = assemble(census.rows(batches, kept), len(kept), dtype, self.binary)
-        self._adopt(census.vocabulary(kept), fixed=False)
+        self._adopt(census.finder(kept), fixed=False)
         return counts
 
     def _choose_terms(self, census: Census, n_documents: int) -> np.ndarray:
@@ -183,24 +185,27 @@ class CountVectorizer(Vectorizer):
         return kept
 
     def _counts(self, documents: Any, dtype: Any) -> Any:
-        vocabulary = self._known_vocabulary()
-
-        def build() -> ColumnFinder:
-            return ColumnFinder(vocabulary)
-
-        if not (hasattr(self, "_finder") and self._finder.get(build).serves(vocabulary)):
-            check_columns(vocabulary)  # the user has set or edited `vocabulary_`
-            self._finder: Derived = Derived()
-        finder = self._finder.get(build)
+        finder = self._current_finder()
 
         def count(terms: Any) -> Rows:
             return count_rows(finder.find(terms), ONES, terms.bounds)
 
-        return assemble(self._map_batches(count, documents), len(vocabulary), dtype, self.binary)
+        return assemble(self._map_batches(count, documents), finder.size, dtype, self.binary)
 
-    def _adopt(self, vocabulary: dict[Any, int], fixed: bool) -> None:
-        self.vocabulary_, self.fixed_vocabulary_ = vocabulary, fixed
-        self._finder = Derived(ColumnFinder(vocabulary))
+    def _current_finder(self) -> ColumnFinder:
+        def build() -> ColumnFinder:
+            return ColumnFinder(self.vocabulary_)
+
+        if not self._is_deferred("vocabulary_"):
+            vocabulary = self._known_vocabulary()
+            if not (hasattr(self, "_finder") and self._finder.get(build).serves(vocabulary)):
+                check_columns(vocabulary)  # the user has set or edited `vocabulary_`
+                self._finder: Derived = Derived()
+        return self._finder.get(build)
+
+    def _adopt(self, finder: ColumnFinder, fixed: bool) -> None:
+        self._finder, self.fixed_vocabulary_ = Derived(finder), fixed
+        self._defer("vocabulary_", finder.vocabulary)
 
     def _known_vocabulary(self) -> dict[Any, int]:
         """The fitted vocabulary. One that was given needs no fit."""
@@ -208,7 +213,7 @@ class CountVectorizer(Vectorizer):
             if self.vocabulary is None:
                 raise NotFittedError("Vocabulary not fitted or provided: call `fit` first.")
             self._check_parameters()
-            self._adopt(self._given_vocabulary(), fixed=True)
+            self._adopt(ColumnFinder(self._given_vocabulary()), fixed=True)
         return self.vocabulary_
 
     def _given_vocabulary(self) -> dict[Any, int]:

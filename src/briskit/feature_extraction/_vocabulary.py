@@ -125,11 +125,12 @@ class Census:
             return np.array(sorted(numbers.tolist(), key=self._terms.terms.__getitem__))
         return numbers[alphabetical_order(self._terms.select(numbers))]
 
-    def vocabulary(self, kept: np.ndarray) -> dict[Any, int]:
+    def finder(self, kept: np.ndarray) -> "ColumnFinder":
         """The columns of the terms whose numbers are `kept`, in that order."""
         if isinstance(self._terms, Listed):
-            return dict(zip(map(self._terms.terms.__getitem__, kept.tolist()), count()))
-        return dict(zip(self._terms.select(kept).strings(), count()))
+            terms = map(self._terms.terms.__getitem__, kept.tolist())
+            return ColumnFinder(dict(zip(terms, count())))
+        return ColumnFinder(self._terms.select(kept).joined(0))
 
     def rows(self, batches: list[tuple[int, Rows]], kept: np.ndarray) -> list[Rows]:
         """What `add` returned, in the columns of the vocabulary. It empties `batches`."""
@@ -147,20 +148,30 @@ class Census:
 
 
 class ColumnFinder:
-    """A vocabulary, in a form that kernels can search."""
+    """A vocabulary, in a form that kernels can search.
 
-    def __init__(self, vocabulary: Mapping[Any, int]) -> None:
-        self._vocabulary, self._size = vocabulary, len(vocabulary)
+    It is given as a dict, or as the spans of its terms in order, which need no Python strings.
+    """
+
+    def __init__(self, terms: dict[Any, int] | Spans) -> None:
+        self._terms, self.size = terms, len(terms.starts if isinstance(terms, Spans) else terms)
         self._table: TermTable | None = None
+        self._columns: np.ndarray | None = None  # of the table's terms, unless they are in order
         self._lock = threading.Lock()
 
+    def vocabulary(self) -> dict[Any, int]:
+        with self._lock:
+            if isinstance(self._terms, Spans):
+                self._terms = dict(zip(self._terms.strings(), count()))
+            return self._terms
+
     def serves(self, vocabulary: Mapping[Any, int]) -> bool:
-        return vocabulary is self._vocabulary and len(vocabulary) == self._size
+        return vocabulary is self._terms and len(vocabulary) == self.size
 
     def find(self, terms: Spans | Listed) -> np.ndarray:
         """Each term's column, or -1."""
         if isinstance(terms, Listed):
-            return self._as_array(map(self._vocabulary.get, terms.terms, repeat(-1)))
+            return self._as_array(map(self.vocabulary().get, terms.terms, repeat(-1)))
         with self._lock:
             if self._table is None:
                 self._table = self._build_table()
@@ -169,18 +180,20 @@ class ColumnFinder:
 
     def _as_array(self, columns: Iterable[Any]) -> np.ndarray:
         array = np.fromiter(columns, np.int32)
-        expect_indices("vocabulary_", array, self._size, start=-1)  # users can edit the dict
+        expect_indices("vocabulary_", array, self.size, start=-1)  # users can edit the dict
         return array
 
     def _build_table(self) -> TermTable:
-        words = [term for term in self._vocabulary if isinstance(term, str)]
-        all_words = len(words) == self._size
-        values = self._vocabulary.values() if all_words else map(self._vocabulary.get, words)
-        columns = self._as_array(values)
-        in_order = (columns == np.arange(len(words))).all()
-        self._columns = None if in_order else np.append(columns, np.int32(-1))
-        table = TermTable(len(words))
-        table.add(spans_of(words))
+        terms = self._terms
+        if not isinstance(terms, Spans):
+            words = [term for term in terms if isinstance(term, str)]
+            all_words = len(words) == self.size
+            columns = self._as_array(terms.values() if all_words else map(terms.get, words))
+            if (columns != np.arange(len(words))).any():
+                self._columns = np.append(columns, np.int32(-1))
+            terms = spans_of(words)
+        table = TermTable(len(terms.starts))
+        table.add(terms)
         return table
 
 

@@ -39,7 +39,6 @@ class Solution(NamedTuple):
     centre: np.ndarray  # the means of [X, y], or zeros without an intercept
     route: str
     factor: Factor | None = None  # of the scatter matrix or, if wide, the rows' Gram matrix
-    gram: np.ndarray | None = None
     n_steps: np.ndarray | None = None
 
 
@@ -75,7 +74,7 @@ def _solve_tall(data: Dataset, ridges: np.ndarray, centred: bool) -> Solution:
             slope = ((slope + ridge * found) / factor.scale).T[factor.order[:rank]]
             found -= _shortest_solution(factor, factor.solve(slope, transposed=True))
         coef[targets] = found
-    return Solution(coef, scatter.centre, "cholesky", factor, scatter.matrix[:width, :width])
+    return Solution(coef, scatter.centre, "cholesky", factor)
 
 
 def _shortest_solution(factor: Factor, right: np.ndarray) -> np.ndarray:
@@ -130,7 +129,7 @@ def _solve_wide(rows: Rows, ridges: np.ndarray, centred: bool) -> Solution:
             noise = rounding_noise(rows.dtype, offsets, lengths(np.einsum("ij,ij->j", X, X)))
             factor = qr_factor(X, right, noise)
             coef[targets] = _shortest_solution(factor, factor.targets)
-    return Solution(coef, centre, "cholesky", factor, gram)
+    return Solution(coef, centre, "cholesky", factor)
 
 
 def _solve_iteratively(

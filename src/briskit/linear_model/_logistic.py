@@ -31,7 +31,7 @@ from briskit.linear_model._base import (
     SparseCoefficients,
 )
 from briskit.linear_model._newton import NewtonSolver, Penalty, warn_unconverged
-from briskit.linear_model._row_space import RowSpace
+from briskit.linear_model._row_space import narrowed
 
 
 class LogisticRegression(SoftmaxProbabilities, SparseCoefficients, LinearClassifier):
@@ -149,9 +149,7 @@ class LogisticRegression(SoftmaxProbabilities, SparseCoefficients, LinearClassif
         """Fit to rows whose targets are positions in `classes_`."""
         solver = self._solver(data, penalty := self._penalty())
         start, pivot = self._previous_solution(solver.n_scores, data.n_columns), solver.model.shift
-        space = (
-            None if penalty.l1 or start is not None else RowSpace.of(data, solver.free_intercept)
-        )
+        space = None if penalty.l1 or start is not None else narrowed(data, solver.free_intercept)
         if space:
             solver = self._solver(space.rows, penalty)
         with Progress("Logistic regression", None, self.verbose) as progress:

@@ -1,11 +1,14 @@
 """Least squares, plain and with a ridge."""
 
+import functools
 from typing import Any
 
 import numpy as np
 import scipy.linalg
 
+from briskit._engines.factors import Factor
 from briskit._engines.rows import Dataset
+from briskit._runtime.estimator import Deferred
 from briskit._runtime.parameters import (
     ARRAY_LIKE,
     BOOLEAN,
@@ -18,6 +21,12 @@ from briskit._runtime.parameters import (
 )
 from briskit.linear_model._base import LeastSquaresRegressor
 from briskit.linear_model._least_squares import solve_least_squares
+
+
+def _singular_values(factor: Factor, rank: int, values: np.ndarray) -> np.ndarray:
+    if rank:
+        values[:rank] = scipy.linalg.svdvals(factor.in_original_units())[:rank]
+    return values
 
 
 class LinearRegression(LeastSquaresRegressor):
@@ -45,7 +54,8 @@ class LinearRegression(LeastSquaresRegressor):
     rank_ : int
         The rank of the centred X. Only for dense X, and without `positive`.
     singular_ : ndarray of shape (min(n_samples, n_features),)
-        Its singular values. Only for dense X, and without `positive`.
+        Its singular values, likewise. Until they are read or the model is saved, it holds a
+        triangular factor of X to find them from.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only if X had column names.
@@ -54,6 +64,7 @@ class LinearRegression(LeastSquaresRegressor):
     _rules = dict.fromkeys(("fit_intercept", "copy_X", "positive"), BOOLEAN)
     _rules |= {"tol": NON_NEGATIVE, "n_jobs": N_JOBS}
     _keeps_single_column = True
+    singular_ = Deferred()  # with many columns, it takes longer than the fit
 
     def __init__(
         self,
@@ -74,18 +85,12 @@ class LinearRegression(LeastSquaresRegressor):
         ridges = np.zeros(len(data.target_pivot))
         fit = solve_least_squares(data, ridges, self.fit_intercept, self.positive, self.tol, None)
         self._set_solution(fit.coef, fit.centre, data.dtype, target_ndim)
-        if fit.factor is None or fit.gram is None or data.is_sparse:
-            return
-        self.rank_ = rank = min(len(fit.factor.upper), data.n_rows)
-        self.singular_ = np.zeros(min(data.n_rows, data.n_columns), data.dtype)
-        if rank:
-            room = 64 * len(fit.gram)  # without it, LAPACK does not work in blocks
-            squares = scipy.linalg.lapack.dsyev(fit.gram.T, compute_v=False, lwork=room)[0]
-            squares = squares[: -rank - 1 : -1]
-            if squares[-1] > 1e-8 * squares[0]:
-                self.singular_[:rank] = np.sqrt(squares)
-            else:  # the squares have lost the small ones
-                self.singular_[:rank] = scipy.linalg.svdvals(fit.factor.in_original_units())[:rank]
+        self.__dict__.pop("rank_", None)
+        self._defer("singular_", None)
+        if fit.factor is not None and not data.is_sparse:
+            self.rank_ = rank = min(len(fit.factor.upper), data.n_rows)
+            zeros = np.zeros(min(data.n_rows, data.n_columns), data.dtype)
+            self._defer("singular_", functools.partial(_singular_values, fit.factor, rank, zeros))
 
 
 class Ridge(LeastSquaresRegressor):
