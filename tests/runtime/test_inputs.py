@@ -7,6 +7,8 @@ from sklearn.base import BaseEstimator
 
 from briskit._runtime import inputs
 from briskit._runtime import parameters as p
+from briskit.linear_model import LogisticRegression
+from briskit.pipeline import make_pipeline
 
 
 def checked(X, **options):
@@ -99,3 +101,10 @@ def test_a_bad_parameter_is_named_with_its_rule(value):
     rules = {"size": p.integer(1) | p.fraction() | p.one_of("auto")}
     with pytest.raises(p.ParameterError, match=r"'size' parameter of Tree must be an int .* or"):
         p.check_parameters("Tree", rules, {"size": value})
+
+
+def test_a_warning_points_at_the_callers_line():
+    X, y = np.eye(4), [0, 1, 0, 1]
+    with pytest.warns(UserWarning, match="ignore the C") as caught:
+        make_pipeline(LogisticRegression(penalty=None, C=2)).fit(X, y)
+    assert caught[0].filename == __file__

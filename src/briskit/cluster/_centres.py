@@ -1,6 +1,5 @@
 """What the estimators that describe clusters by their centres have in common."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from briskit._engines.distances.checks import expect_rows
 from briskit._engines.distances.sparse import dense_if_cheap
 from briskit._runtime.estimator import Estimator
 from briskit._runtime.inputs import check_features, check_weights
+from briskit._runtime.notices import warn
 from briskit._runtime.parameters import (
     ARRAY_LIKE,
     CALLABLE,
@@ -63,7 +63,7 @@ class CentreClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
                     "Explicit initial center position passed: performing only one init in "
                     f"{type(self).__name__} instead of n_init={self.n_init}."
                 )
-                warnings.warn(message, RuntimeWarning, stacklevel=4)
+                warn(message, RuntimeWarning)
             return 1
         if self.n_init == "auto":
             return 1 if self.init == "k-means++" else 10
@@ -92,7 +92,7 @@ class CentreClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
                 f"Number of distinct clusters ({found}) found smaller than n_clusters "
                 f"({self.n_clusters}). Possibly due to duplicate points in X."
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warn(message, ConvergenceWarning)
 
     def _new_rows(self, X: Any) -> Any:
         self._require_fitted("cluster_centers_")

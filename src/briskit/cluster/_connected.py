@@ -2,7 +2,6 @@
 
 import heapq
 import itertools
-import warnings
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from briskit._engines.distances.metric import Metric
 from briskit._engines.distances.pairwise import Pairwise
 from briskit._engines.rows import shifted, typical_row
+from briskit._runtime.notices import warn
 from briskit._runtime.progress import Progress
 from briskit._runtime.threads import checkpoint
 
@@ -42,7 +42,7 @@ def _edges(X: np.ndarray, metric: Metric, connectivity: Any) -> list[dict[int, f
             f"the number of connected components of the connectivity matrix is {count} > 1. "
             "They are joined at their nearest rows, to complete the tree."
         )
-        warnings.warn(message, stacklevel=2)
+        warn(message)
     parts = [np.flatnonzero(labels == part) for part in range(count)]
     for some, others in itertools.combinations(parts, 2):
         bridges = []

@@ -1,6 +1,5 @@
 """Linear discriminant analysis."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from briskit._engines.products import project
 from briskit._engines.rows import Dataset, Rows
 from briskit._runtime.arrays import all_finite
 from briskit._runtime.inputs import check_features, check_labels, encode_labels, require_finite
+from briskit._runtime.notices import warn
 from briskit._runtime.parameters import (
     ARRAY_LIKE,
     BOOLEAN,
@@ -195,7 +195,7 @@ class LinearDiscriminantAnalysis(
         if not (np.isfinite(priors).all() and priors.min() >= 0 and priors.any()):
             raise ValueError("priors must be non-negative, finite, and not all zero.")
         if abs(priors.sum() - 1) > 1e-5:
-            warnings.warn("The priors do not sum to 1, so they are rescaled.", stacklevel=4)
+            warn("The priors do not sum to 1, so they are rescaled.")
         return priors / priors.sum()
 
     def _gather_scatter(self, data: Dataset) -> None:

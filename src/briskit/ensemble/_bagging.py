@@ -1,6 +1,5 @@
 """Bagging: the mean of members that are each fitted to a random draw of rows and features."""
 
-import warnings
 from numbers import Integral
 from typing import Any, Self
 
@@ -19,6 +18,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from briskit._runtime import parameters as rules
 from briskit._runtime.inputs import check_weights
+from briskit._runtime.notices import warn
 from briskit._runtime.progress import Progress
 from briskit._runtime.state import Derived, expect, expect_indices
 from briskit._runtime.threads import parallel_map, thread_count
@@ -102,10 +102,9 @@ class Bagging(AnyEnsemble):
         if self.oob_score and self.warm_start:
             raise ValueError("Out of bag estimate only available if warm_start=False")
         if sample_weight is not None and not self.bootstrap:
-            warnings.warn(
+            warn(
                 f"When fitting {type(self).__name__} with sample_weight it is recommended to use "
-                "bootstrap=True, got bootstrap=False: only then do weights act as repetitions.",
-                stacklevel=2,
+                "bootstrap=True, got bootstrap=False: only then do weights act as repetitions."
             )
         self._fit(X, y, sample_weight, self._routed("fit", fit_params).get("fit", {}))
         return self

@@ -1,6 +1,5 @@
 """What ensembles do alike with their members: seed them, hold them and sum them up."""
 
-import warnings
 from functools import partial
 from typing import Any
 
@@ -10,6 +9,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import validate_data
 
 from briskit._runtime.inputs import check_labels, check_targets, encode_labels
+from briskit._runtime.notices import warn
 from briskit._runtime.random import random_streams
 from briskit._runtime.state import Derived, expect
 from briskit.tree._builder import Builder
@@ -29,10 +29,7 @@ def member_seeds(ensemble: Any, old_seeds: np.ndarray = NO_SEEDS) -> np.ndarray:
             "when warm_start==True"
         )
     if n_wanted == n_old:
-        warnings.warn(
-            "Warm-start fitting without increasing n_estimators does not fit new trees.",
-            stacklevel=4,
-        )
+        warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
     seeds = random_streams(ensemble.random_state, n_wanted)[n_old:, 0] >> np.uint64(33)
     return np.concatenate([old_seeds, seeds.astype(np.uint32)])
 

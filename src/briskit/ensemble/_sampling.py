@@ -1,6 +1,5 @@
 """Drawing rows for the members of an ensemble, and scoring rows by the members that did not."""
 
-import warnings
 from collections.abc import Callable
 from numbers import Integral
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from briskit._runtime.compile import kernel
+from briskit._runtime.notices import warn
 from briskit._runtime.random import random_below, random_uniform
 from briskit._runtime.state import Derived, Storable, expect, expect_array
 from briskit._runtime.threads import parallel_map
@@ -81,11 +81,10 @@ def draw_size(max_samples: Any, weights: np.ndarray) -> int:
     if size > _MAX_DRAWS:
         raise ValueError(f"max_samples={max_samples} asks for over {_MAX_DRAWS:,} rows a member.")
     if not isinstance(max_samples, Integral) and size < max(10, len(weights) ** (1 / 3)):
-        warnings.warn(
+        warn(
             f"Using the fractional value max_samples={max_samples} when the total weight of the "
             f"rows is {weights.sum():g} results in a low number ({int(size)}) of bootstrap "
-            "samples. We recommend passing `max_samples` as an integer.",
-            stacklevel=4,
+            "samples. We recommend passing `max_samples` as an integer."
         )
     return int(size)
 
@@ -175,9 +174,8 @@ def mean_out_of_bag(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean predictions (0 for a row that every member drew), and which rows to score."""
     if not counts.all():
-        warnings.warn(
+        warn(
             "Some inputs do not have OOB scores, as every member drew them; the score leaves "
-            "them out. Use more estimators.",
-            stacklevel=5,
+            "them out. Use more estimators."
         )
     return sums / np.maximum(counts, 1)[:, None], (counts > 0) & is_present

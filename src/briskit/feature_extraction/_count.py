@@ -1,6 +1,5 @@
 """Documents as counts of the terms of a vocabulary."""
 
-import warnings
 from collections import Counter
 from collections.abc import Mapping
 from itertools import pairwise
@@ -14,6 +13,7 @@ from sklearn.utils import check_array
 from sklearn.utils.metadata_routing import UNUSED
 
 from briskit._runtime.estimator import Deferred
+from briskit._runtime.notices import warn
 from briskit._runtime.parameters import NONE, Rule, fraction, integer
 from briskit._runtime.state import Derived, expect
 from briskit.feature_extraction._matrix import ONES, Rows, assemble, count_rows
@@ -147,10 +147,9 @@ class CountVectorizer(Vectorizer):
             self._adopt(ColumnFinder(self._given_vocabulary()), fixed=True)
             words = (term for term in self.vocabulary_ if isinstance(term, str))
             if self.lowercase and any(word != word.lower() for word in words):
-                warnings.warn(
+                warn(
                     "Upper case characters found in vocabulary while 'lowercase' is True. These "
-                    "entries will not be matched with any documents.",
-                    stacklevel=3,
+                    "entries will not be matched with any documents."
                 )
             return self._counts(documents, dtype)
         census = Census()

@@ -1,6 +1,5 @@
 """Weights that favour the terms which few documents have."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +9,7 @@ from sklearn.exceptions import NotFittedError
 
 from briskit._runtime.estimator import Estimator
 from briskit._runtime.inputs import check_features
+from briskit._runtime.notices import warn
 from briskit._runtime.parameters import BOOLEAN
 from briskit._runtime.state import FLOATS, expect, expect_array
 from briskit.feature_extraction._count import CountVectorizer
@@ -174,7 +174,7 @@ stop_words, token_pattern, ngram_range, max_df, min_df, max_features, vocabulary
             message = (
                 f"Only float64 and float32 'dtype' should be used: {self.dtype} gives float64."
             )
-            warnings.warn(message, stacklevel=2)
+            warn(message)
         counts = self._fit_counts(raw_documents, self._float_type())
         self._tfidf = self._new_transformer()._learn(counts)
         return self._tfidf._weigh(counts)

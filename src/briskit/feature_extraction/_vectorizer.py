@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from briskit._runtime.estimator import Estimator
+from briskit._runtime.notices import warn
 from briskit._runtime.parameters import BOOLEAN, CALLABLE, NONE, Rule, instance_of, integer, one_of
 from briskit.feature_extraction._analyzer import Analyzer, Preprocessor
 from briskit.feature_extraction._spans import Listed, Spans
@@ -166,13 +166,12 @@ class Vectorizer(Estimator):
             }
             idle += [(name, "'analyzer' != 'word'") for name in given if given[name]]
         elif survivors := self._surviving_stop_words():
-            warnings.warn(
+            warn(
                 "Your stop_words may be inconsistent with your preprocessing: it turns some of "
-                f"them into {survivors}, which are not dropped.",
-                stacklevel=3,
+                f"them into {survivors}, which are not dropped."
             )
         for name, reason in idle:
-            warnings.warn(f"The parameter {name!r} will not be used since {reason}", stacklevel=3)
+            warn(f"The parameter {name!r} will not be used since {reason}")
 
     def _surviving_stop_words(self) -> list[str]:
         """The tokens that are left of the stop words when they are treated as documents."""

@@ -5,7 +5,6 @@ data is solved on a working set of columns, which grows until no other column wo
 """
 
 import math
-import warnings
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -13,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from briskit._engines.factors import lengths, residual_products
 from briskit._engines.gram import Scatter, scatter_of, spreads_of
 from briskit._engines.rows import Dataset, Rows
+from briskit._runtime.notices import warn
 from briskit.linear_model._coordinate_descent import (
     improve_on_columns,
     improve_on_hessian,
@@ -85,11 +85,10 @@ class LassoSolver:
             if np.array_equal(coef, before):
                 break
         if gap > max(self.tol * total, self._goal(total, exact)):
-            warnings.warn(
+            warn(
                 f"Objective did not converge in {n_epochs} epochs: the duality gap is "
                 f"{gap / self.weight:.3g}. Raise max_iter, tol or alpha.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
         return gap / self.weight, n_epochs
 

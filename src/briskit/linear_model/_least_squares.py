@@ -4,7 +4,6 @@ Tall data goes through its scatter matrix, wide data through the Gram matrix of 
 large sparse data through conjugate gradients. Among equal fits, the shortest w is returned.
 """
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +27,7 @@ from briskit._engines.gram import (
     spreads_of,
 )
 from briskit._engines.rows import Dataset, Rows
+from briskit._runtime.notices import warn
 from briskit.linear_model._conjugate_gradient import conjugate_gradient
 from briskit.linear_model._lasso_solver import LassoSolver
 
@@ -160,7 +160,7 @@ def _solve_iteratively(
     coef, n_steps = zip(*map(solve, range(len(ridges)), ridges), strict=True)
     if max(n_steps) == limit:
         message = f"Least squares did not converge in {limit} steps. Raise max_iter or tol."
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warn(message, ConvergenceWarning)
     return Solution(np.vstack(coef), centre, "sparse_cg", n_steps=np.array(n_steps))
 
 

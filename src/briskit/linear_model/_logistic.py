@@ -1,7 +1,6 @@
 """Logistic regression, and its regularisation path."""
 
 import math
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +9,7 @@ import scipy.sparse as sp
 from briskit._engines.gram import solving
 from briskit._engines.losses import LOG_LOSS, SOFTMAX
 from briskit._engines.rows import Dataset, Rows
+from briskit._runtime.notices import warn
 from briskit._runtime.parameters import (
     BOOLEAN,
     CLASS_WEIGHT,
@@ -178,9 +178,9 @@ class LogisticRegression(SoftmaxProbabilities, SparseCoefficients, LinearClassif
         share = {"l1": 1.0, "l2": 0.0}.get(self.penalty or "", self.l1_ratio or 0.0)
         if self.l1_ratio and self.l1_ratio != share:
             message = f"Inconsistent values: penalty={self.penalty} with l1_ratio={self.l1_ratio}."
-            warnings.warn(f"{message} The penalty is used.", stacklevel=4)
+            warn(f"{message} The penalty is used.")
         if self.penalty is None and self.C not in (1, math.inf):
-            warnings.warn("Setting penalty=None will ignore the C parameter.", stacklevel=4)
+            warn("Setting penalty=None will ignore the C parameter.")
         strength = 0.0 if self.penalty is None else 1 / self.C
         scaling = self.intercept_scaling if self.solver == "liblinear" else None
         return Penalty(strength * share, strength * (1 - share), scaling)

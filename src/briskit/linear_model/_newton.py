@@ -9,7 +9,6 @@ as standardised data. A step comes from one of three places:
 """
 
 import functools
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 from briskit._engines.gram import NonFiniteError, spreads_of
 from briskit._engines.losses import SOFTMAX
 from briskit._engines.rows import Dataset, Rows
+from briskit._runtime.notices import warn
 from briskit._runtime.progress import Progress
 from briskit.linear_model import _loss_sums as sums
 from briskit.linear_model._conjugate_gradient import conjugate_gradient
@@ -282,9 +282,8 @@ class NewtonSolver:
 
 
 def warn_unconverged(estimator: object, n_steps: int) -> None:
-    warnings.warn(
+    warn(
         f"{type(estimator).__name__} failed to converge after {n_steps} iteration(s). "
         "Increase the number of iterations (max_iter), or strengthen the penalty (a smaller C).",
         ConvergenceWarning,
-        stacklevel=3,
     )

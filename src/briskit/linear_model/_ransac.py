@@ -1,7 +1,6 @@
 """Regression that ignores outliers: random sample consensus (Fischler and Bolles, 1981)."""
 
 import math
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +15,7 @@ from sklearn.utils.validation import has_fit_parameter
 from briskit._runtime.compile import kernel
 from briskit._runtime.estimator import Estimator
 from briskit._runtime.inputs import check_features, check_targets, check_weights
+from briskit._runtime.notices import warn
 from briskit._runtime.parameters import (
     CALLABLE,
     NON_NEGATIVE,
@@ -280,7 +280,7 @@ class RANSACRegressor(MetaEstimatorMixin, RegressorMixin, MultiOutputMixin, Esti
                 f"{self.n_skips_invalid_model_} an invalid model."
             )
         if too_many:
-            warnings.warn(f"{skipped}, so it stopped early.", ConvergenceWarning, stacklevel=4)
+            warn(f"{skipped}, so it stopped early.", ConvergenceWarning)
         return best
 
     def _check_input(self, X: Any, reset: bool) -> Any:

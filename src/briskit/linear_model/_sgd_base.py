@@ -3,7 +3,6 @@
 import copy
 import functools
 import math
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +22,7 @@ from briskit._runtime.inputs import (
     class_weights,
     encode_labels,
 )
+from briskit._runtime.notices import warn
 from briskit._runtime.parameters import (
     BOOLEAN,
     CLASS_WEIGHT,
@@ -264,7 +264,7 @@ class GradientDescent(SparseCoefficients, LinearModel):
             whole and self.tol is not None and not table[:, loop.DONE].all()
         ):
             message = f"The loss was still falling after max_iter={self.max_iter} epochs. Raise it."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warn(message, ConvergenceWarning)
         return totals
 
     def _rate_in_words(self) -> str:
@@ -282,11 +282,10 @@ class GradientDescent(SparseCoefficients, LinearModel):
         noise = 1.0 if self.batch_size is None else 2.0
         grew = curve[-1] > noise * max(curve[0], at_zero) * (1 + 1e-9)
         if grew := grew or ("squared" in self.loss and curve[-1] > 1e8 * at_zero > 0):
-            warnings.warn(
+            warn(
                 f"The loss grew to {curve[-1]:.3g}: {self._rate_in_words()} is too large for this "
                 "data. Lower the rate, or scale the columns. loss_curve_ has each epoch's loss.",
                 ConvergenceWarning,
-                stacklevel=4,
             )
         return bool(grew)
 

@@ -1,7 +1,6 @@
 """Scores against the number of training rows, or against a parameter."""
 
 import functools
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 
+from briskit._runtime.notices import warn
 from briskit.model_selection._folds import Split
 from briskit.model_selection._scheduler import Outcome, Scheduler, report_failures, time_table
 from briskit.model_selection._steps import Step, as_candidates
@@ -108,7 +108,7 @@ def _row_counts(sizes: np.ndarray, most: int) -> np.ndarray:
     counts = np.unique(np.maximum((sizes * most).astype(int), 1) if as_shares else sizes)
     if len(counts) < len(sizes):
         message = f"Only {len(counts)} of the {len(sizes)} train_sizes differ."
-        warnings.warn(message, RuntimeWarning, stacklevel=3)
+        warn(message, RuntimeWarning)
     return counts
 
 

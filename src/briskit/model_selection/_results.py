@@ -1,12 +1,12 @@
 """A search's outcomes as the table ``cv_results_``."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
 
+from briskit._runtime.notices import warn
 from briskit.model_selection._scheduler import Outcome, score_tables, time_table
 
 
@@ -32,9 +32,7 @@ def results_table(
             summarise(name, table[metric])
             means = results[f"mean_{name}"]
             if not np.isfinite(means).all():
-                warnings.warn(
-                    f"One or more of the {part} scores are non-finite: {means}", stacklevel=3
-                )
+                warn(f"One or more of the {part} scores are non-finite: {means}")
             if part == "test":  # failures share the last place
                 worst_last = np.where(np.isnan(means), np.inf, -means)
                 results[f"rank_{name}"] = rankdata(worst_last, "min").astype(np.int32)

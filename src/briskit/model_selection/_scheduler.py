@@ -7,7 +7,6 @@ first, so it holds one transformed copy of its fold for each step and no more.
 
 import copy
 import time
-import warnings
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +18,7 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.utils.parallel import Parallel, delayed
 
 from briskit._runtime import parameters as p
+from briskit._runtime.notices import warn
 from briskit._runtime.progress import Progress
 from briskit._runtime.threads import checkpoint, parallel_map, thread_count
 from briskit.model_selection import _shortcuts, _steps
@@ -229,11 +229,10 @@ def report_failures(outcomes: list[Outcome], error_score: Any) -> None:
     if errors.total() == len(outcomes):
         raise ValueError(f"All the {len(outcomes)} fits failed. {advice}\n{details}")
     if errors:
-        warnings.warn(
+        warn(
             f"{errors.total()} fits failed out of a total of {len(outcomes)}, and score "
             f"{error_score}. {advice}\n{details}",
             FitFailedWarning,
-            stacklevel=4,
         )
 
 

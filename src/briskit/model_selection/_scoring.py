@@ -1,12 +1,13 @@
 """Scorers, with direct routes for the commonest: their checks would outlast a small fit."""
 
-import warnings
 from numbers import Number
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import check_scoring
+
+from briskit._runtime.notices import warn
 
 _OWN_SCORES = {ClassifierMixin.score: "accuracy", RegressorMixin.score: "r2"}
 
@@ -75,10 +76,9 @@ class Scoring:
         return self._excuse(f"{type(error).__name__}: {error}")
 
     def _excuse(self, reason: str) -> Any:
-        warnings.warn(
+        warn(
             "Scoring failed. The score on this train-test partition for these parameters will be "
-            f"set to {self.error_score}. Details: \n{reason}",
-            stacklevel=2,
+            f"set to {self.error_score}. Details: \n{reason}"
         )
         return self.error_score
 
@@ -98,7 +98,7 @@ class Scoring:
             if options.keys() != {"sample_weight"} or "sample_weight" not in str(error):
                 raise
         message = f"The scoring {self.scorer} does not support sample_weight; rows count equally."
-        warnings.warn(message, stacklevel=2)
+        warn(message)
         return self.scorer(*arguments)
 
 

@@ -1,7 +1,6 @@
 """What the classifier and the regressor share: starting weights, epochs, and when to stop."""
 
 import math
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from briskit._runtime import parameters as rules
 from briskit._runtime.estimator import Estimator
 from briskit._runtime.inputs import check_features
 from briskit._runtime.memory import memory_limit
+from briskit._runtime.notices import warn
 from briskit._runtime.state import FLOATS, Derived, expect, expect_array
 from briskit._runtime.threads import single_threaded_blas
 from briskit.neural_network._backpropagation import Examples
@@ -335,4 +335,4 @@ def _reweighted(examples: Examples, mean_weight: float) -> Examples:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, ConvergenceWarning, stacklevel=5)
+    warn(message, ConvergenceWarning)

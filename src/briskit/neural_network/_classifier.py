@@ -8,6 +8,7 @@ from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
+from briskit._engines.argmax import best_classes
 from briskit._runtime.inputs import check_labels, check_weights, class_weights, encode_labels
 from briskit._runtime.parameters import CLASS_WEIGHT, one_of
 from briskit._runtime.state import expect_array
@@ -177,7 +178,7 @@ class MLPClassifier(ClassifierMixin, MultilayerPerceptron):
         """A column of class numbers, or the matrix of labels."""
         if self._multilabel or self._is_binary:
             return (outputs > 0.5).astype(int)
-        return outputs.argmax(axis=1)[:, None]
+        return best_classes(np.arange(outputs.shape[1]), outputs)[:, None]
 
     def _score(self, outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
         right = (self._decisions(outputs) == targets).all(axis=1)

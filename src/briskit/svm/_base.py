@@ -1,7 +1,6 @@
 """What SVC and SVR share: preparing the kernel, and evaluating the support vectors."""
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +14,7 @@ from briskit._engines.distances.sparse import dense_if_cheap
 from briskit._engines.rows import shifted, typical_row
 from briskit._runtime.estimator import Estimator
 from briskit._runtime.inputs import check_features
+from briskit._runtime.notices import warn
 from briskit._runtime.parameters import (
     BOOLEAN,
     CALLABLE,
@@ -136,7 +136,7 @@ class KernelMachine(Estimator):
                 f"Solver terminated early (max_iter={n_iter}). Scale the columns, as with "
                 "StandardScaler, or lower C, or raise max_iter."
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warn(message, ConvergenceWarning)
 
     @property
     def dual_coef_(self) -> Any:

@@ -1,6 +1,5 @@
 """What a tree and a forest share: their parameters, targets, and the mean of their leaves."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from briskit._engines.argmax import best_classes
 from briskit._engines.ranks import starts_of
 from briskit._runtime import parameters as rules
 from briskit._runtime.inputs import check_labels, check_targets, class_weights, encode_labels
+from briskit._runtime.notices import warn
 from briskit._runtime.state import Derived, expect
 from briskit.tree import _records as records
 from briskit.tree._features import CATEGORICAL_FEATURES, TableEstimator
@@ -152,11 +152,10 @@ class TreeRegressor(RegressorMixin, TreeModel):
         targets = check_targets(self, y, len(weights), multi_output=True).reshape(len(weights), -1)
         self.n_outputs_ = targets.shape[1]
         if self.criterion == "friedman_mse":
-            warnings.warn(
+            warn(
                 'Value `"friedman_mse"` for `criterion` is deprecated in scikit-learn; '
                 '`"squared_error"` gives the same tree.',
                 FutureWarning,
-                stacklevel=3,
             )
         if records.REGRESSION_CRITERIA[self.criterion] == records.POISSON:
             if targets.min() < 0:

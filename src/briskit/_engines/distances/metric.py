@@ -1,7 +1,6 @@
 """What a user's `metric` means to the kernels."""
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import scipy.sparse as sp
 from sklearn.metrics import DistanceMetric, pairwise_distances
 
 from briskit._engines.distances.sparse import squared_norms
+from briskit._runtime.notices import warn
 from briskit._runtime.parameters import CALLABLE, instance_of, one_of
 
 _POWERS = {
@@ -40,7 +40,7 @@ class Metric:
         self.name, self.options = name, dict(options or {})
         if p is not None and "p" in self.options:
             message = "Parameter p is found in metric_params, so the estimator's own is ignored."
-            warnings.warn(message, SyntaxWarning, stacklevel=3)
+            warn(message, SyntaxWarning)
         self.power: Any = _POWERS.get(name) if isinstance(name, str) else None
         unused = set(self.options) if self.power else set()
         if name in ("minkowski", "p"):
