@@ -27,6 +27,13 @@ def _at_steps(values: Tensor, steps: Tensor) -> Tensor:
     return values.gather(1, steps.unsqueeze(2).expand(-1, -1, values.shape[2]))
 
 
+def _at_step(values: Tensor, step: Tensor) -> Tensor:
+    """``values[i, step[i, 0]]``. PyTorch's layers store their states step by step, so the
+    gradient of a choice in that order needs no transposing."""
+    by_step = values.transpose(0, 1)
+    return by_step.gather(0, step.expand(1, -1, values.shape[2])).squeeze(0)
+
+
 class RecurrentStack(nn.Module):
     """`n_inputs` counts the numbers in a step or, with an `embedding_size`, the symbols."""
 
@@ -69,14 +76,13 @@ class RecurrentStack(nn.Module):
                 mirrored = (last - steps).clamp_(min=0)
                 behind = self.backwards[depth](_at_steps(inputs, mirrored))[0]
                 values = torch.cat([ahead, _at_steps(behind, mirrored)], dim=2)
-        is_padding = (steps > last).unsqueeze(2)
         if self.pool == "last":  # each direction's state once it has read everything
             states = [ahead, behind] if self.backwards else [ahead]
-            values = torch.cat([_at_steps(part, last)[:, 0] for part in states], dim=1)
+            values = torch.cat([_at_step(part, last) for part in states], dim=1)
         elif self.pool == "mean":
-            values = values.masked_fill(is_padding, 0).sum(1) / lengths[:, None]
+            values = values.masked_fill((steps > last).unsqueeze(2), 0).sum(1) / lengths[:, None]
         elif self.pool == "max":
-            values = values.masked_fill(is_padding, -torch.inf).max(1).values
+            values = values.masked_fill((steps > last).unsqueeze(2), -torch.inf).max(1).values
         return self.head(self.dropout(values))
 
     def resume(self, symbols: Tensor, states: list[Any]) -> Tensor:

@@ -66,7 +66,7 @@ class NumberColumn(Storable):
         values = column._values(cells)
         known = values[~np.isnan(values)]
         if len(known):
-            column.centre, column.scale = map(float, centre_and_scale(known))
+            column.centre, column.scale = (x.item() for x in centre_and_scale(known[:, None]))
         column.has_gaps = len(known) < len(values)
         return column
 

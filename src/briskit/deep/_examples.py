@@ -153,7 +153,11 @@ class SequenceExamples(Examples):
         return np.repeat(shifts, lengths) + np.arange(lengths.sum())
 
     def inputs(self, rows: np.ndarray) -> Batch:
-        return as_tensor(self.values.take(self._steps(rows)[0], 0)), as_tensor(self.lengths[rows])
+        if len(self.values) == len(self.lengths) * self._longest:  # none needs padding
+            steps = self.values.reshape(-1, self._longest, *self.values.shape[1:]).take(rows, 0)
+        else:
+            steps = self.values.take(self._steps(rows)[0], 0)
+        return as_tensor(steps), as_tensor(self.lengths[rows])
 
     def true_values(self) -> Tensor:
         assert self.targets is not None

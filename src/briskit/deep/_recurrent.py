@@ -7,11 +7,13 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.utils import Tags, assert_all_finite
+from sklearn.utils import Tags
 from torch import nn
 
+from briskit._engines.affine import rescale
 from briskit._runtime import parameters as p
-from briskit._runtime.state import expect, expect_array
+from briskit._runtime.inputs import require_finite
+from briskit._runtime.state import FLOATS, expect, expect_array
 from briskit.deep._cells import CELL_RULES, RecurrentStack
 from briskit.deep._examples import Examples, SequenceExamples
 from briskit.deep._supervised import TASK, SupervisedNetwork
@@ -57,10 +59,15 @@ def _numbers(sequence: Any, row: int) -> np.ndarray:
     return steps[:, None] if steps.ndim == 1 else steps
 
 
-def _joined(sequences: list[np.ndarray]) -> np.ndarray:
-    steps = np.concatenate(sequences)
-    assert_all_finite(steps, input_name="X")
-    return steps
+def _is_block(X: Any) -> bool:
+    """Whether X holds sequences of one length, ready to be used as they are."""
+    return type(X) is np.ndarray and X.ndim in (2, 3) and X.size > 0 and X.dtype in FLOATS
+
+
+def _joined(sequences: Any) -> np.ndarray:
+    """The steps of a list or an array of sequences, end to end."""
+    steps = sequences if _is_block(sequences) else np.concatenate(sequences)
+    return np.ascontiguousarray(steps).reshape(-1, steps.shape[-1])
 
 
 @dataclass(eq=False, repr=False)
@@ -133,24 +140,28 @@ class RecurrentNet(SupervisedNetwork):
     }
 
     def _read(self, X: Any, y: Any, reset: bool) -> tuple[Any, Any]:
-        """A list of lists of words, or of arrays of shape (steps, features)."""
+        """A list of lists of words, or a list or array of arrays of shape (steps, features)."""
         if self.stepwise and self.max_length:
             raise ValueError("max_length would drop steps that stepwise=True must predict.")
-        X = _as_rows(X)
+        X = X.reshape(*X.shape[:2], -1) if _is_block(X) else _as_rows(X)
         is_text = any(map(_is_text, X[:20]))
         if not reset and is_text != (self.vocabulary_ is not None):
             raise ValueError(
                 f"The network learned from {'numbers' if is_text else 'text'}, unlike X."
             )
         start = -(self.max_length or 0)
-        X = [
-            (_words(x, row, self.stepwise) if is_text else _numbers(x, row))[start:]
-            for row, x in enumerate(X)
-        ]
-        if 0 in (lengths := list(map(len, X))):
-            raise ValueError(f"Row {lengths.index(0)} of X is an empty sequence.")
+        if _is_block(X):
+            X = X[:, start:]
+        else:
+            X = [
+                (_words(x, row, self.stepwise) if is_text else _numbers(x, row))[start:]
+                for row, x in enumerate(X)
+            ]
+            if 0 in (lengths := list(map(len, X))):
+                raise ValueError(f"Row {lengths.index(0)} of X is an empty sequence.")
         if not is_text:
-            widths = {x.shape[1] for x in X} | (set() if reset else {len(self._centre)})
+            widths = {X.shape[2]} if _is_block(X) else {x.shape[1] for x in X}
+            widths |= set() if reset else {len(self._centre)}
             if len(widths) > 1:
                 raise ValueError(
                     f"Steps must all have one number of features, not {sorted(widths)}."
@@ -178,7 +189,8 @@ class RecurrentNet(SupervisedNetwork):
         )
 
     def _learn_inputs(self, X: Any, rows: np.ndarray) -> dict[str, Any]:
-        training, design = [X[row] for row in rows], {name: vars(self)[name] for name in CELL_RULES}
+        training = X if len(rows) == len(X) else [X[row] for row in rows]
+        design = {name: vars(self)[name] for name in CELL_RULES}
         self.vocabulary_: dict[str, int] | None = None
         if isinstance(X[0], list):
             commonest = Counter(itertools.chain.from_iterable(training)).most_common(self.max_words)
@@ -192,15 +204,14 @@ class RecurrentNet(SupervisedNetwork):
 
     def _examples(self, X: Any) -> Examples:
         if self.vocabulary_ is None:
-            values = _joined(X)
-            # The offset goes first and in the input's precision, so that it costs no digits.
-            values -= self._centre.astype(values.dtype)
-            values = np.divide(values, self._scale.astype(values.dtype), out=values)
-            values = values.astype(np.float32, copy=False)
+            require_finite(self, steps := _joined(X))
+            values = np.empty(steps.shape, np.float32)
+            rescale(steps, values, shift=self._centre, divisor=self._scale)
         else:
             words = itertools.chain.from_iterable(X)
             values = np.fromiter(map(self.vocabulary_.get, words, itertools.repeat(0)), np.int32)
-        return SequenceExamples(values, np.array(list(map(len, X))), self._design["pool"] is None)
+        lengths = np.full(len(X), X.shape[1]) if _is_block(X) else np.array(list(map(len, X)))
+        return SequenceExamples(values, lengths, self._design["pool"] is None)
 
     def _build(self) -> nn.Module:
         return RecurrentStack(n_outputs=self._target.width, **self._design)

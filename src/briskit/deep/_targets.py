@@ -9,11 +9,13 @@ from sklearn.metrics import r2_score
 from torch import Tensor
 from torch.nn import functional
 
+from briskit._engines.factors import lengths
+from briskit._engines.moments import column_moments
+from briskit._engines.rows import Rows
 from briskit._runtime.inputs import check_labels, check_targets, encode_labels
 from briskit._runtime.state import Storable, expect_array
 
 _FEW_VALUES = 20
-_BLOCK_VALUES = 2**16
 
 
 def guess_task(y: Any) -> str:
@@ -30,14 +32,9 @@ def guess_task(y: Any) -> str:
 
 def centre_and_scale(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean and standard deviation of each column; a constant one is left at its scale."""
-    origin, sums, squares = values[0].astype(np.float64), 0.0, 0.0
-    for block in np.array_split(values, values.size // _BLOCK_VALUES + 1):
-        offsets = block - origin  # from one of the values, so that no digits cancel below
-        sums = sums + np.einsum("i...->...", offsets)
-        squares = squares + np.einsum("i...,i...->...", offsets, offsets)
-    mean = sums / len(values)
-    variance = squares / len(values) - mean**2
-    return origin + mean, np.sqrt(np.where(variance > 0, variance, 1.0))
+    dtype = np.float32 if values.dtype in (np.float32, np.uint8) else np.float64
+    moments = column_moments(Rows(np.ascontiguousarray(values, dtype)))
+    return moments.mean, lengths(moments.squares / len(values))
 
 
 @dataclass(eq=False)
