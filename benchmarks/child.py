@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 import warnings
 
 
@@ -13,12 +14,22 @@ def environment(**settings):
     return {name: value for name, value in os.environ.items() if name not in slow} | settings
 
 
-def in_child(module, *arguments):
+def in_child(module, *arguments, **settings):
     command = [sys.executable, "-m", module, *arguments]
-    child = subprocess.run(command, env=environment(), capture_output=True, text=True)
+    child = subprocess.run(command, env=environment(**settings), capture_output=True, text=True)
     if child.returncode != 0:
         return {"skipped": f"it failed:\n{child.stderr[-2000:]}"}
     return json.loads(child.stdout.splitlines()[-1])
+
+
+def best_time(call, enough_seconds, warm_ups=1):
+    """The least time of a call, which is repeated until the runs after the warm-up are enough."""
+    times = []
+    while len(times) <= warm_ups or (sum(times[warm_ups:]) < enough_seconds and len(times) < 20):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times)
 
 
 def answer(measure):

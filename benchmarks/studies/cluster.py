@@ -2,11 +2,10 @@
 
 import pickle
 import pkgutil
-import time
 
 import numpy as np
 
-from benchmarks.child import answer, in_child
+from benchmarks.child import answer, best_time, in_child
 
 N_ROWS, N_COLUMNS, N_PARTITIONS = 2_000_000, 50, 8
 START = np.random.default_rng(1).normal(size=(50, N_COLUMNS))
@@ -31,15 +30,6 @@ def block(number):
     mixing = np.eye(N_COLUMNS) + 0.1 * np.random.default_rng(99).normal(size=(N_COLUMNS,) * 2)
     X = random.normal(size=(N_ROWS // N_PARTITIONS, N_COLUMNS)) @ mixing
     return np.column_stack([X, X @ START[0] + 5 * random.normal(size=len(X))])
-
-
-def best_time(call):
-    times = []
-    while len(times) < 2 or (sum(times[1:]) < 2 and len(times) < 6):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 def traffic(call):
@@ -79,7 +69,7 @@ def measure_all(setting):
     if setting == "local":
         X, y = parts(np.vstack([block(number) for number in range(N_PARTITIONS)]))
         return {
-            c: {"seconds": best_time(lambda c=c: model("briskit", c).fit(X, y[CASES[c][3]]))}
+            c: {"seconds": best_time(lambda c=c: model("briskit", c).fit(X, y[CASES[c][3]]), 2)}
             for c in CASES
         }
 
@@ -106,7 +96,7 @@ def measure_all(setting):
                     return model("dask_ml", case).fit(X, y[target])
                 return distributed.fit(model("briskit", case), X, y[target])
 
-            results[case] = {"seconds": best_time(call)}
+            results[case] = {"seconds": best_time(call, 2)}
             results[case] |= traffic(call) if setting == "two workers" else {}
         return results
 

@@ -15,7 +15,8 @@ from sklearn.base import is_regressor
 from sklearn.datasets import make_classification
 from sklearn.utils import get_tags
 
-from benchmarks.child import answer, in_child
+from benchmarks.child import answer, best_time, in_child
+from briskit._runtime.vector import VECTOR_BYTES
 
 # Rows of the "tall" input; the peer's time sets them. Others scale from that.
 ROWS = {
@@ -56,6 +57,16 @@ ROWS = {
     "tree.DecisionTreeRegressor": 15_000,
 }
 INPUTS = "150 rows", "tall", "float32", "DataFrame", "wide", "sparse"
+# The tall input again, with both packages held to a lesser machine.
+THREAD_LIMITS = "BRISKIT_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "LOKY_MAX_CPU_COUNT"
+MACHINES = {"one thread": dict.fromkeys(THREAD_LIMITS, "1")}
+if VECTOR_BYTES == 64:
+    MACHINES["AVX2"] = {
+        "NUMBA_CPU_NAME": "haswell",
+        "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+lzcnt,+popcnt",
+        "OPENBLAS_CORETYPE": "Haswell",
+        "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    }
 
 
 @functools.cache
@@ -86,15 +97,6 @@ def make_input(kind, name):
     return X, labels, amounts
 
 
-def best_time(call, warm_up):
-    times = []
-    while len(times) <= warm_up or (sum(times[warm_up:]) < 0.15 and len(times) < 20):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
 def times_of(package, name, X, labels, amounts):
     cls = pkgutil.resolve_name(f"{package}.{name}")
     options = {"random_state": 0} | ({"n_components": 3} if name.endswith("PCA") else {})
@@ -106,10 +108,10 @@ def times_of(package, name, X, labels, amounts):
     if sp.issparse(X) and not (get_tags(model).input_tags.sparse and "Scaler" not in name):
         return None
     y, warm_up = amounts if is_regressor(model) else labels, int(package == "briskit")
-    times = {"fit": best_time(lambda: model.fit(X, y), warm_up)}
+    times = {"fit": best_time(lambda: model.fit(X, y), 0.15, warm_up)}
     if method := next((m for m in ("predict", "transform") if hasattr(model, m)), None):
         times["apply"] = (
-            best_time(lambda: getattr(model, method)(X), warm_up)
+            best_time(lambda: getattr(model, method)(X), 0.15, warm_up)
             if name.split(".")[1] not in ("DBSCAN", "TSNE")
             else None
         )
@@ -137,9 +139,11 @@ def run(contenders):
     rows = []
     for name in (path.partition(".")[2] for path in ROWS):
         ratios = in_child(__name__, name)
+        for machine, settings in MACHINES.items():
+            ratios[machine] = in_child(__name__, name, "tall", **settings).get("tall", ())
         print(f"  {name:<32} {ratios}", flush=True)
-        rows.append([name, *(cell(ratios.get(kind, ())) for kind in INPUTS)])
-    return ["Estimator", *INPUTS], rows
+        rows.append([name, *(cell(ratios.get(kind, ())) for kind in (*INPUTS, *MACHINES))])
+    return ["Estimator", *INPUTS, *MACHINES], rows
 
 
 if __name__ == "__main__":
