@@ -4,9 +4,11 @@ A loss is named by an integer, which a cached kernel can take. The margin losses
 take a target of -1 or +1; the others take any number.
 """
 
+from typing import Any
+
 import numpy as np
 
-from briskit._engines.elementary import exp, log, log1p
+from briskit._engines.elementary import exp, log1p
 from briskit._runtime.compile import inlined, kernel
 
 # Margin losses.
@@ -122,6 +124,14 @@ def softmax(scores: np.ndarray, probabilities: np.ndarray) -> None:
             probabilities[i, k] *= share
 
 
+@inlined(reassociate=True)
+def _sum_log1p(values: Any, weights: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(weights)):
+        total += weights[i] * log1p(values[i])
+    return total
+
+
 @kernel
 def sum_softmax_losses(
     scores: np.ndarray,
@@ -135,17 +145,21 @@ def sum_softmax_losses(
     Fills in the probabilities p and the weighted slopes. A row's curvature is diag(p) - p p'.
     """
     softmax(scores, probabilities)
-    total = 0.0
+    total, odds = 0.0, slopes.flat  # the slopes' room is borrowed until they are written
     for i in range(len(scores)):
-        true, best, others = codes[i], 0, 0.0
+        # The loss is how far the true class trails the best, plus log(1 + odds against the best).
+        highest, likeliest, rest = scores[i, 0], probabilities[i, 0], 0.0
+        for k in range(1, scores.shape[1]):
+            highest = max(highest, scores[i, k])
+            rest += min(likeliest, probabilities[i, k])
+            likeliest = max(likeliest, probabilities[i, k])
+        total += weights[i] * (highest - scores[i, codes[i]])
+        odds[i] = rest / likeliest
+    total += _sum_log1p(odds, weights)
+    for i in range(len(scores)):
+        true, others = codes[i], 0.0
         for k in range(scores.shape[1]):
             slopes[i, k] = weights[i] * probabilities[i, k]
-            others += 0.0 if k == true else probabilities[i, k]
+            others += probabilities[i, k] * (k != true)
         slopes[i, true] = -weights[i] * others  # p - 1, without the cancellation
-        if others < 0.5:
-            total -= weights[i] * log1p(-others)
-        else:  # the true class's probability may have underflowed, but the largest has not
-            for k in range(scores.shape[1]):
-                best = k if scores[i, k] > scores[i, best] else best
-            total += weights[i] * (scores[i, best] - scores[i, true] - log(probabilities[i, best]))
     return total

@@ -21,7 +21,7 @@ from briskit._engines.blocks import (
 )
 from briskit._runtime.compile import kernel
 from briskit._runtime.threads import checkpoint, chunks, parallel_map
-from briskit._runtime.vector import broadcast, lane_sum, lanes, load, multiply_add
+from briskit._runtime.vector import broadcast, lane_sum, lanes, load, multiply_add, prefetch
 
 _SHORT_ROW = 32
 TINY = 2**14  # up to this many values, NumPy is done before a block is set up
@@ -122,6 +122,7 @@ def _project_short_rows(
         for i in range(count):
             total = broadcast(0, block)
             for j in range(0, width, lanes(block)):
+                prefetch(rows, (height + i) * width + j)  # for the next copy
                 total = multiply_add(load(block, i * width + j), load(padded, j), total)
             out[top + i, 0] = lane_sum(total) + offsets[0]
 

@@ -4,6 +4,7 @@ Coefficients have shape (n_scores, n_columns + 1). They act on [X - shift, 1], s
 the score at `shift`, and an offset in X costs no digits.
 """
 
+import itertools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from briskit._engines.gram import cross_products, slab, slab_slices
 from briskit._engines.losses import SOFTMAX, sum_losses, sum_softmax_losses
-from briskit._engines.products import combine_rows, gram_product, project
+from briskit._engines.products import TINY, combine_rows, gram_product, project
 from briskit._engines.rows import Rows
 from briskit._runtime.threads import map_chunks
 
@@ -130,16 +131,21 @@ def hessian(rows: Rows, model: Model, coef: np.ndarray, columns: np.ndarray | No
         X, shift = X[:, columns], shift[columns]
     if terms.probabilities is None:
         return cross_products(X, nothing, terms.curvatures[:, 0], shift)
-    # Between two classes the Hessian is -X' diag(p_k p_l) X: a Gram matrix of the rows p (x) x.
+    # Between two classes the Hessian is -X' diag(p_k p_l) X.
     n_scores, width = len(coef), len(shift) + 1
     size = n_scores * width
     products = np.zeros((size, size))
-    for part in slab_slices(rows.n_rows, size, 2**20):
-        dense = slab(X, nothing, rows.weights, shift, part)
-        spread = np.einsum("ik,ij->ikj", terms.probabilities[part], dense).reshape(-1, size)
-        products -= cross_products(spread, nothing[part], None, np.zeros(size))[:-1, :-1]
-    # Adding one vector to every class's coefficients changes nothing, which gives the rest.
     blocks, same = products.reshape(n_scores, width, n_scores, width), np.arange(n_scores)
+    if width > 2 * n_scores and rows.n_rows * width > TINY:
+        for k, other in itertools.combinations(range(n_scores), 2):
+            weights = terms.curvatures[:, k] * terms.probabilities[:, other]
+            blocks[k, :, other] = blocks[other, :, k] = -cross_products(X, nothing, weights, shift)
+    else:  # all pairs at once, as a Gram matrix of the rows p (x) x
+        for part in slab_slices(rows.n_rows, size, 2**20):
+            dense = slab(X, nothing, rows.weights, shift, part)
+            spread = np.einsum("ik,ij->ikj", terms.probabilities[part], dense).reshape(-1, size)
+            products -= cross_products(spread, nothing[part], None, np.zeros(size))[:-1, :-1]
+    # Adding one vector to every class's coefficients changes nothing, which gives the rest.
     blocks[same, :, same] = 0
     blocks[same, :, same] = -blocks.sum(axis=2)
     return products
