@@ -52,9 +52,7 @@ def spread(array):
 
 
 def assert_same_fit(model, local):
-    names = [
-        name for name in vars(local) if name.endswith("_") and name not in ("labels_", "n_iter_")
-    ]
+    names = {name for name in local.__getstate__() if name.endswith("_")} - {"labels_", "n_iter_"}
     assert len(names) > 2
     for name in names:
         ours, theirs = getattr(model, name), getattr(local, name)

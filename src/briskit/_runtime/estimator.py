@@ -28,22 +28,25 @@ def _all_or_nothing(fit: Callable[..., Any]) -> Callable[..., Any]:
     return guarded
 
 
-_PENDING = "_pending_"  # before a deferred attribute's name, holds the function that finds it
+def _finder_of(name: str) -> str:
+    """The attribute that holds the function that finds a deferred one."""
+    return f"_find_{name.rstrip('_')}"
 
 
 class Deferred:
     """A fitted attribute that is costly and seldom wanted: see `Estimator._defer`."""
 
-    def __set_name__(self, owner: type, name: str) -> None:
+    def __set_name__(self, owner: Any, name: str) -> None:
         self._name = name
+        owner._deferred += (name,)
 
     def __get__(self, estimator: Any, owner: type | None = None) -> Any:
         if estimator is None:
             return self
         state = vars(estimator)  # once the value is there, Python no longer asks this class
-        if find := state.get(_PENDING + self._name):
+        if find := state.get(_finder_of(self._name)):
             state.setdefault(self._name, find())
-            state.pop(_PENDING + self._name, None)
+            state.pop(_finder_of(self._name), None)
         if self._name not in state:
             raise AttributeError(f"This {type(estimator).__name__} has no fitted {self._name}.")
         return state[self._name]
@@ -53,6 +56,7 @@ class Estimator(Storable, BaseEstimator):
     """scikit-learn's contract, with checked parameters and a place in model files."""
 
     _rules: ClassVar[dict[str, Rule]] = {}
+    _deferred: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls, **options: Any) -> None:
         for name in ("fit", "fit_predict", "fit_transform"):
@@ -67,15 +71,15 @@ class Estimator(Storable, BaseEstimator):
     def _defer(self, name: str, find: Callable[[], Any] | None) -> None:
         """Have a `Deferred` attribute found when it is first read, copied or saved; or unset it."""
         self.__dict__.pop(name, None)
-        setattr(self, _PENDING + name, find)
+        setattr(self, _finder_of(name), find)
 
     def _is_deferred(self, name: str) -> bool:
-        return name not in vars(self) and vars(self).get(_PENDING + name) is not None
+        return name not in vars(self) and vars(self).get(_finder_of(name)) is not None
 
     def __getstate__(self) -> dict[str, Any]:
-        for key in [key for key in vars(self) if key.startswith(_PENDING)]:
-            getattr(self, key.removeprefix(_PENDING), None)
-            self.__dict__.pop(key, None)
+        for name in self._deferred:
+            getattr(self, name, None)
+            self.__dict__.pop(_finder_of(name), None)
         return super().__getstate__()
 
     def _check_parameters(self) -> None:
