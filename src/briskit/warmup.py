@@ -31,6 +31,8 @@ _GROUPS = (
     "feature_extraction.text neural_network",
 )
 _SHAPES = (60, 4), (4000, 3), (1800, 40), (40, 2500)  # kernels are chosen by size and width
+_VERY_WIDE = 60, 12_000  # and sparse, like text
+_METHODS = "predict", "predict_proba", "transform", "kneighbors", "radius_neighbors"
 _QUICK = {"n_estimators": 2, "max_iter": 3, "n_components": 2, "perplexity": 5}
 # Settings that reach kernels which the defaults do not.
 _OTHER_ROUTES: dict[str, list[Any]] = {
@@ -42,8 +44,10 @@ _OTHER_ROUTES: dict[str, list[Any]] = {
     "l1_ratio": [0.5],
     "linkage": ["single", "average"],
     "loss": ["absolute_error", "log_loss", "hinge", "poisson"],
+    "max_features": [0.5],
     "max_leaf_nodes": [4],
     "metric": ["manhattan", "cosine"],
+    "n_clusters": [12],
     "ngram_range": [(1, 2)],
     "oob_score": [True],
     "positive": [True],
@@ -85,7 +89,11 @@ def _inputs(estimator: Any) -> Iterator[tuple[Any, Any]]:
     random, tags = np.random.default_rng(0), get_tags(estimator).input_tags
     if tags.string:
         yield ["Some wörds, <b>here</b> :)", "更多 words here"] * 3, None
+        yield [" ".join(map(str, range(first, 20_000, 2))) for first in (0, 1)], None
         return
+    for dtype in (np.float64, np.float32) if tags.sparse else ():
+        X = sp.random_array(_VERY_WIDE, density=0.02, format="csr", dtype=dtype, rng=random)
+        yield X, np.arange(X.shape[0]) % 4
     for shape, dtype, n_classes in itertools.product(_SHAPES, (np.float64, np.float32), (2, 3)):
         X = (random.random(shape) * (random.random(shape) < 0.05 + 20 / shape[1])).astype(dtype)
         y = np.arange(len(X)) % n_classes + (0 if is_classifier(estimator) else X[:, 0])
@@ -110,15 +118,19 @@ def _exercise(estimator: Any) -> None:
             continue
         with contextlib.suppress(ValueError, NotImplementedError):  # not every pair makes sense
             model = type(estimator)(**quick | settings).fit(X, y)
-            for method in (
-                "predict",
-                "predict_proba",
-                "transform",
-                "kneighbors",
-                "radius_neighbors",
-            ):
-                for rows in (X[:1], X[:200]) if hasattr(model, method) else ():
-                    getattr(model, method)(rows)
+            _use(model, X, y)
+
+
+def _use(model: Any, X: Any, y: Any) -> None:
+    batches = [X[:1], X]
+    if not isinstance(X, list):  # new rows, and enough narrow ones for the routes of long tables
+        count = 6000 if X.shape == _SHAPES[0] else 200
+        batches = [X[:1], X[:200], X[np.arange(count) % X.shape[0]] * 1.01]
+    for method, rows in itertools.product(_METHODS, batches):
+        if hasattr(model, method):
+            getattr(model, method)(rows)
+    if hasattr(model, "cost_complexity_pruning_path"):
+        model.cost_complexity_pruning_path(X, y)
 
 
 if __name__ == "__main__":
