@@ -20,6 +20,7 @@ from briskit import dropin
 from briskit._runtime.cache import cache_folder
 from briskit._runtime.estimator import Estimator
 from briskit._runtime.progress import Progress
+from briskit._runtime.state import FLOATS
 from briskit._runtime.threads import parallel_map
 from briskit.feature_extraction.text import TextTokenizer
 
@@ -91,10 +92,10 @@ def _inputs(estimator: Any) -> Iterator[tuple[Any, Any]]:
         yield ["Some wörds, <b>here</b> :)", "更多 words here"] * 3, None
         yield [" ".join(map(str, range(first, 20_000, 2))) for first in (0, 1)], None
         return
-    for dtype in (np.float64, np.float32) if tags.sparse else ():
+    for dtype in FLOATS if tags.sparse else ():
         X = sp.random_array(_VERY_WIDE, density=0.02, format="csr", dtype=dtype, rng=random)
         yield X, np.arange(X.shape[0]) % 4
-    for shape, dtype, n_classes in itertools.product(_SHAPES, (np.float64, np.float32), (2, 3)):
+    for shape, dtype, n_classes in itertools.product(_SHAPES, FLOATS, (2, 3)):
         X = (random.random(shape) * (random.random(shape) < 0.05 + 20 / shape[1])).astype(dtype)
         y = np.arange(len(X)) % n_classes + (0 if is_classifier(estimator) else X[:, 0])
         yield X, y

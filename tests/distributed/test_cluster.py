@@ -1,6 +1,9 @@
+import json
 import os
 import signal
 import socket
+import subprocess
+import sys
 
 import dask.array as da
 import dask.dataframe as dd
@@ -144,6 +147,15 @@ def test_the_search_of_train_runs_on_the_workers(client):
     local = model.fit(frame, "y").summary_
     assert model.set_params(scheduler=client.scheduler.address).fit(frame, "y").summary_ == local
     assert reloaded(model).scheduler is None
+
+
+def test_the_command_reaches_a_cluster_from_a_process_that_has_no_client(client, tmp_path):
+    pd.DataFrame(Z, columns=list("wxyz")).assign(y=AMOUNT).to_csv(tmp_path / "t.csv", index=False)
+    options = f"--target y --model linear --json --scheduler {client.scheduler.address}".split()
+    command = [sys.executable, "-m", "briskit", "train", "t.csv", *options]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=250)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["score"] < 1.2
 
 
 def test_a_grid_search_runs_under_joblibs_dask_backend(client):

@@ -76,7 +76,7 @@ def finished_futures(futures: Sequence[Any]) -> Iterator[tuple[int, Any]]:
     waiting = {future: position for position, future in enumerate(futures)}
     try:
         while waiting:
-            with contextlib.suppress(TimeoutError):
+            with contextlib.suppress(TimeoutError), futures[0].client.as_current():
                 distributed.wait(list(waiting), timeout=0.5)
             done = [future for future in waiting if future.done()]
             if not done:
