@@ -92,6 +92,7 @@ def _inputs(estimator: Any) -> Iterator[tuple[Any, Any]]:
         yield ["Some wörds, <b>here</b> :)", "更多 words here"] * 3, None
         yield [" ".join(map(str, range(first, 20_000, 2))) for first in (0, 1)], None
         return
+    dtype: Any
     for dtype in FLOATS if tags.sparse else ():
         X = sp.random_array(_VERY_WIDE, density=0.02, format="csr", dtype=dtype, rng=random)
         yield X, np.arange(X.shape[0]) % 4

@@ -132,6 +132,16 @@ def test_a_leak_is_named_with_the_score_without_it():
     assert "'refund'" in message and "rather than 1.000" in message
 
 
+@pytest.mark.parametrize("classifies", [True, False])
+def test_a_wide_table_gets_a_sparse_model_and_is_still_checked_for_leaks(classifies):
+    frame = noise(150, 600).assign(y=lambda f: f["x0"] + f["x1"])
+    frame["y"] = frame["y"] > 0 if classifies else frame["y"]
+    summary = linear().fit(frame, "y").summary_
+    assert any("sparsity" in row["settings"] for row in summary["leaderboard"])
+    assert summary["score"] > 0.9 if classifies else summary["score"] < 0.7
+    assert "'copy'" in kinds_of(linear().fit(frame.assign(copy=-3.0 * frame["y"]), "y"))["leak"]
+
+
 def test_strong_honest_columns_are_no_leak():
     from briskit.datasets import load_iris
 

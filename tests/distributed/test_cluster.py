@@ -150,7 +150,7 @@ def test_the_search_of_train_runs_on_the_workers(client):
 
 
 def test_the_command_reaches_a_cluster_from_a_process_that_has_no_client(client, tmp_path):
-    pd.DataFrame(Z, columns=list("wxyz")).assign(y=AMOUNT).to_csv(tmp_path / "t.csv", index=False)
+    pd.DataFrame(Z, columns=list("abcd")).assign(y=AMOUNT).to_csv(tmp_path / "t.csv", index=False)
     options = f"--target y --model linear --json --scheduler {client.scheduler.address}".split()
     command = [sys.executable, "-m", "briskit", "train", "t.csv", *options]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=250)

@@ -137,6 +137,45 @@ def test_gbk_is_read_as_gbk(cells, file):
     assert read_table(file(content), options)["a"].tolist() == cells
 
 
+@pytest.mark.parametrize(
+    "encoding, words",
+    [
+        ("big5", "城市 臺北市 高雄市 這個很好吃 送貨太慢了"),
+        ("cp949", "도시 서울특별시 부산광역시 대구광역시 인천"),
+        ("cp1251", "город Москва Казань Самара Пермь"),
+        ("cp932", "都市 東京都 大阪府 さいたま市 ヨコハマ"),
+        ("cp1252", "Größe München Köln Orléans Málaga"),
+    ],
+)
+def test_a_legacy_encoding_is_guessed_and_shown(encoding, words, file):
+    name, *cells = words.split()
+    table = read_table(
+        file("\n".join([f"{name},b", *(f"{c},1" for c in cells * 20)]).encode(encoding))
+    )
+    assert table[name].tolist() == cells * 20
+    assert name in table.attrs["notes"][0]
+
+
+def test_a_wide_table_keeps_its_rows_across_joined_blocks(file, monkeypatch):
+    monkeypatch.setattr("briskit.tables._delimited.MAX_ROW_BYTES", 2**13)
+    rows = [",".join([str(row)] * (600 - (row == 17))) for row in range(40)]
+    table = read_table(file("\n".join([",".join(f"c{n}" for n in range(600)), *rows])))
+    assert table["c0"].tolist() == list(map(str, range(40)))
+    assert table.index[table["c599"] == ""].tolist() == [19]
+
+
+def test_short_plain_columns_read_as_they_would_the_long_way(monkeypatch):
+    spellings = ["1", "-20", "0", "1.5", "1.234", "007", "1e3", "2024.01", "", "NA", "1,5"]
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {f"c{n}": random.choice(random.choice(spellings, 3), 30) for n in range(300)}, dtype=str
+    )
+    frame.attrs["decimal"] = "."
+    quick = Schema.infer(frame)
+    monkeypatch.setattr("briskit.tables._notation._FEW_ROWS", 0)
+    assert repr(quick) == repr(Schema.infer(frame))
+
+
 def test_rows_that_only_look_like_units_or_totals_are_kept(file):
     assert len(read_table(file("quality,area\nGood,tbd\nPoor,80\nGood,70\nAverage,90\n"))) == 4
     assert len(read_table(file("loss,cost\nPartial,5\nTotal loss,80\nNone,0\nPartial,7\n"))) == 4

@@ -14,10 +14,12 @@ from briskit._runtime.compile import CompileLog
 from briskit._runtime.threads import Cancelled, parallel_map, thread_count, time_limit
 from briskit.auto._blend import Blend
 from briskit.auto._evaluation import Evaluation
+from briskit.auto._features import Features
 from briskit.auto._findings import leak_finding
 from briskit.auto._preparation import Preparation, Sample
 
 _SCREENED_ROWS = 5000
+_SCREENED_NUMBERS = 500  # columns
 _CERTAIN_LEAK = 0.98  # the share of the target's variance that one column explains alone
 _POSSIBLE_LEAK = 0.8  # a leak only if the other columns are far from making up for it
 _FAR_WORSE = 3
@@ -61,8 +63,22 @@ def solo_skills(training: Sample, held_out: Sample) -> dict[str, float]:
         errors = tree.fit(X, known).predict(X_unseen).reshape(unseen.shape) - unseen
         return float(1 - (errors**2).sum() / variance) if variance > 0 else 0.0
 
-    names = list(training.features.blocks)
-    return dict(zip(names, parallel_map(skill, names), strict=True))
+    skills = dict.fromkeys(training.features.blocks, 0.0)
+    unlikely = _least_correlated(training.features, known)
+    names = [name for name in skills if name not in unlikely]
+    return skills | dict(zip(names, parallel_map(skill, names), strict=True))
+
+
+def _least_correlated(features: Features, outcomes: np.ndarray) -> set[str]:
+    """The numeric columns of a very wide table that are not worth a tree each."""
+    names = [name for name, block in features.blocks.items() if block.shape[1:] == (1,)]
+    if len(names) <= _SCREENED_NUMBERS:
+        return set()
+    numbers = features.only(names).numbers
+    ranks = rankdata(np.where(np.isnan(numbers), np.inf, numbers), axis=0)
+    ranks -= ranks.mean(axis=0)
+    strength = abs(outcomes.T @ ranks).max(axis=0) / np.maximum(ranks.std(axis=0), 1e-9)
+    return {names[column] for column in np.argsort(-strength)[_SCREENED_NUMBERS:]}
 
 
 def diagnose(

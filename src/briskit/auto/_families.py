@@ -43,7 +43,7 @@ FAMILIES = {
         "linear_model.LogisticRegression",
         "linear_model.Ridge",
         ("ranked", "scaled"),
-        {"penalty": (1e-4, 1e4)},
+        {"penalty": (1e-4, 1e4), "sparsity": (0.05, 2.0)},  # one or the other: L2 or L1
         ({"penalty": 10.0}, {"penalty": 1.0}, {"penalty": 0.03}, {"penalty": 100.0}),
     ),
     "boosting": Family(
@@ -125,6 +125,7 @@ class SearchSpace:
         n_paired = len(NumberEncoder(features.numbers).paired)
         if n_paired < 2 or len(sample) * n_paired**2 * max(1, sample.n_classes - 1) > _PAIRED_CELLS:
             self._unsuitable.add("pairs")
+        self._is_wide = 2 * features.width > len(sample)
         y = sample.y
         self._long_tail = not sample.n_classes and y.min() > 0 and y.mean() > 1.03 * np.median(y)
 
@@ -138,6 +139,8 @@ class SearchSpace:
         views, starts = self._views(name), FAMILIES[name].starts
         if views == ["words"]:
             starts = ({"penalty": 0.1}, {"penalty": 1.0}, {"penalty": 0.02})
+        elif name == "linear" and self._is_wide:  # perhaps only a few of the columns matter
+            starts = ({"sparsity": 0.6}, *starts[::-1], {"sparsity": 0.3})
         candidates = [
             Candidate(name, views[i % len(views)], starts[i % len(starts)])
             for i in range(max(len(views), len(starts)))
@@ -149,7 +152,8 @@ class SearchSpace:
     def variation(self, parent: Candidate, generator: np.random.Generator) -> Candidate:
         """A random step away from a candidate that did well."""
         settings = {}
-        for name, (low, high) in FAMILIES[parent.family].ranges.items():
+        for name in parent.settings:
+            low, high = FAMILIES[parent.family].ranges[name]
             step = np.exp(generator.normal() * np.log(high / low) / 6)
             value = float(np.clip(parent.settings[name] * step, low, high))
             settings[name] = round(value) if isinstance(low, int) else value
@@ -164,7 +168,13 @@ def build_estimator(candidate: Candidate, X: Any, n_classes: int, n_codes: int, 
     """A candidate's unfitted estimator, for a training matrix."""
     family, settings = FAMILIES[candidate.family], dict(candidate.settings)
     n_rows = X.shape[0]
-    if candidate.family == "linear":
+    if "sparsity" in settings:  # at 1, a column of pure noise is unlikely to enter the model
+        alpha = settings["sparsity"] * np.sqrt(2 * np.log(X.shape[1] + 1) / n_rows)
+        if not n_classes:
+            return pkgutil.resolve_name("briskit.linear_model.Lasso")(alpha)
+        spread = np.sqrt(n_classes - 1) / n_classes  # of a class's indicator
+        settings = {"C": 1 / (alpha * spread * n_rows), "l1_ratio": 1.0, "max_iter": 200}
+    elif candidate.family == "linear":
         penalty = settings.pop("penalty")
         settings = {"C": 1 / penalty, "max_iter": 200} if n_classes else {"alpha": penalty}
     elif candidate.family == "boosting":

@@ -55,7 +55,8 @@ def judge(evaluation: Evaluation, n_trained: int = 0) -> Iterator[dict[str, str]
     if evaluation.target.classes:
         yield from _judge_balance(evaluation)
     curve = evaluation.learning_curve
-    if evaluation.beats_baseline and len(curve) >= 2 and 4 * curve[-1][0] >= n_trained:
+    enough = min(n_trained // 2, max(n_trained // 4, 1000))
+    if evaluation.beats_baseline and len(curve) >= 2 and curve[-1][0] >= enough:
         yield from _judge_learning(evaluation)
     if evaluation.coverage is not None:
         chance = 3 * np.sqrt(COVERAGE * (1 - COVERAGE) / n_rows)

@@ -5,6 +5,7 @@ import contextlib
 import csv
 import io
 import itertools
+import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,19 +23,22 @@ from briskit.tables._source import MAX_ROW_BYTES, ReadOptions, check_width, open
 
 SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "pipe", ",": "comma"}
 _UNICODE = ["utf_8", "utf_16", "utf_32", "utf_16_le"]
-_LEGACY = ["cp1252", "gb18030", "cp932"]  # Big5 and Korean bytes cannot be told from GBK
+# With a handicap for each, since a few words often read equally well in several.
+_LEGACY = {"cp1252": 0, "gb18030": 0, "big5": 0.01, "cp932": 0.011, "cp1251": 0.02, "cp949": 0.02}
+_COLUMNS_FOR_A_BLOCK, _MAX_BLOCKS = 500, 16
 _ENCODING_ADVICE = "Give its encoding with --encoding."
 
 
 def guess_encoding(content: bytes, likely: str | None = None) -> str:
     """`likely` is an encoding that is known to be in use, such as that of the training file."""
-    legacy = [likely] if likely and not likely.startswith("utf") else _LEGACY
+    legacy = [likely] if likely and not likely.startswith("utf") else list(_LEGACY)
     matches = charset_normalizer.from_bytes(content, cp_isolation=_UNICODE + legacy, threshold=10)
     if not matches:
         raise ValueError(f"The file is not text in a usual encoding. {_ENCODING_ADVICE}")
     # Bytes that are valid UTF-8 are so by design, however they score in another encoding.
     is_utf8 = b"\0" not in content[:4] and any("utf_8" in m.could_be_from_charset for m in matches)
-    return "utf_8" if is_utf8 else matches[0].encoding
+    best = min(matches, key=lambda m: m.chaos - 0.3 * m.coherence + _LEGACY.get(m.encoding, 0))
+    return "utf_8" if is_utf8 else best.encoding
 
 
 def _top_rows(head: str, separator: str) -> list[list[str]]:
@@ -82,6 +86,9 @@ def read_delimited(
     header = [cell.strip().removeprefix('"').removesuffix('"') for cell in rows[n_above]]
     check_width(len(header))
 
+    is_guess = encoding in _LEGACY and not (options.encoding or encoding == options.likely_encoding)
+    if is_guess and (word := re.search(r"\w{0,8}[^\0-\x7f]\w{0,8}", head)):
+        facts["notes"].append(f"If {word[0]!r} looks garbled, give the encoding with --encoding.")
     facts["separator"], facts["encoding"] = separator, encoding
     style = SEPARATORS.get(separator, repr(separator))
     facts["format"] = f"{style}-separated {encoding.upper()} text, header in row {n_above + 1}"
@@ -121,6 +128,13 @@ class _Watched(io.RawIOBase):
         return block
 
 
+def _joined(batches: Any) -> Iterator[pa.Table]:
+    """Each column of a chunk has a fixed cost, so a wide table's chunks are several blocks."""
+    count = min(1 + len(batches.schema) // _COLUMNS_FOR_A_BLOCK, _MAX_BLOCKS)
+    while blocks := list(itertools.islice(batches, count)):
+        yield pa.Table.from_batches(blocks).combine_chunks()
+
+
 def _split(
     stream: Any, encoding: str, separator: str, names: list[str], n_skipped: int, notes: list[str]
 ) -> Iterator[pd.DataFrame]:
@@ -146,7 +160,7 @@ def _split(
     )
     next_number, last_row = 1, None
     short: list[int] = []
-    for batch in itertools.chain(batches, [batches.schema.empty_table()]):
+    for batch in itertools.chain(_joined(batches), [batches.schema.empty_table()]):
         n_ragged = 0
         while n_ragged < len(ragged) and ragged[n_ragged][0] <= next_number + len(batch) + n_ragged:
             n_ragged += 1
@@ -161,7 +175,7 @@ def _split(
             cells = [_fit_row(n, text, separator, len(names)) for n, text in odd_rows.items()]
             chunk = pd.concat([chunk, pd.DataFrame(cells, list(odd_rows), names, str)]).sort_index()
         last_row = last_row if chunk.empty else chunk.iloc[-1]
-        yield chunk[chunk.index > n_skipped]
+        yield chunk.iloc[chunk.index.searchsorted(n_skipped, "right") :]
     if last_row is not None and "\n" in last_row.iloc[-1] and not source.ends_with_quote:
         raise _open_quote(last_row.name)
     if short:

@@ -56,7 +56,7 @@ def guess_kind(column: pd.Series, notation: Notation) -> str:
         return "ordered" if column.dtype.ordered else "category"
     if column.dtype.kind in "Mb":
         return "date" if column.dtype.kind == "M" else "category"
-    if column.dtype.kind in "fium":
+    if column.dtype.kind in "fium" or _are_plain_amounts(notation.plain(column)):
         return _kind_of_numbers(column, notation.numbers(column)[0])
     cells = without_gaps(as_text(column), among_values=True).drop_null()
     sample = cells[:: max(1, len(cells) // _SAMPLE)]
@@ -68,6 +68,13 @@ def guess_kind(column: pd.Series, notation: Notation) -> str:
         if _mostly_read(column, values, unreadable) and not _are_codes(sample, padded, values):
             return _kind_of_numbers(column, values)
     return _kind_of_words(sample.to_pylist(), len(pc.unique(cells)), len(cells))
+
+
+def _are_plain_amounts(plain: tuple[np.ndarray, str | None] | None) -> bool:
+    """Plain numbers could still be dates, such as 2024.01."""
+    values = plain[0] if plain else np.empty(0)
+    known = values[np.isfinite(values)]
+    return len(known) > 0 and bool(np.mean((known >= 1000) & (known < 10_000)) < 0.5)
 
 
 def _are_codes(sample: pa.Array, padded: pa.Array, values: np.ndarray) -> bool:

@@ -74,8 +74,9 @@ def data_rows(
     """The chunks below a header, indexed by row number, without what is not data."""
     held, unnamed = None, []
     for chunk in chunks:
-        chunk = chunk[~_rows_where(chunk, lambda column, _: is_blank(column), header)]
-        chunk = chunk[~_rows_where(chunk, _repeats_name, header)]
+        for test in (lambda column, _: is_blank(column), _repeats_name):
+            if (unwanted := _rows_where(chunk, test, header)).any():
+                chunk = chunk[~unwanted]
         if chunk.empty:
             continue
         if held is None:
@@ -84,7 +85,7 @@ def data_rows(
             unnamed = [name for name in nameless if is_blank(chunk[name]).all()]
         else:
             yield held
-        held = _without_subtotals(chunk.drop(columns=unnamed), notes)
+        held = _without_subtotals(chunk.drop(columns=unnamed) if unnamed else chunk, notes)
     if held is not None:
         yield _without_footer(held, notes)
 

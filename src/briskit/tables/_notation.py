@@ -12,6 +12,7 @@ from briskit.tables import _dates, _numbers
 from briskit.tables._cells import as_text, without_gaps
 
 _ROWS_OF_EVIDENCE = 2000
+_FEW_ROWS = 1000  # up to here, a test of the cells costs less than the call that makes it
 
 
 class Notation:
@@ -26,6 +27,18 @@ class Notation:
         self.separator = frame.attrs.get("separator", ",")
         self.habits: dict[Any, Any] = {}  # by column: its mark, or order of days, in training
         self._settled: dict[Any, Any] = {}  # and in this file
+        self._last_plain: tuple[Any, Any] = None, None
+
+    def plain(self, column: pd.Series) -> tuple[np.ndarray, str | None] | None:
+        """`plain_numbers` of a short column of text. It spares a wide table most other tests."""
+        last, found = self._last_plain
+        if last is not column:
+            is_short = column.dtype.kind == "O" and len(column) <= _FEW_ROWS
+            found = (
+                _numbers.plain_numbers(without_gaps(as_text(column), True)) if is_short else None
+            )
+            self._last_plain = column, found
+        return found
 
     def numbers(self, column: pd.Series, unit: str = "") -> tuple[np.ndarray, np.ndarray]:
         """A column's values, NaN where there is none, and which of its cells were unreadable."""
@@ -34,6 +47,8 @@ class Notation:
         if column.dtype.kind in "fiub":
             values = column.to_numpy(float, na_value=np.nan)
             return _finite(values, ~np.isnan(values))
+        if plain := self.plain(column):
+            return _finite(plain[0], ~np.isnan(plain[0]))
         text = without_gaps(as_text(column), among_values=True)
         values = _numbers.read_numbers(text, functools.partial(self._decimal, column.name), unit)
         return _finite(values, text.is_valid().to_numpy(zero_copy_only=False))
@@ -53,10 +68,11 @@ class Notation:
         """The decimal mark or the order of days of a column that has been read, if it shows one."""
         if kind == "date" or column.name in self._settled or column.dtype.kind != "O":
             return self._settled.get(column.name)
-        return _proved_mark(_evidence(column))
+        return plain[1] if (plain := self.plain(column)) else _proved_mark(_evidence(column))
 
     def unit(self, column: pd.Series) -> str:
-        return _numbers.usual_unit(_evidence(column)) if column.dtype.kind == "O" else ""
+        is_written = column.dtype.kind == "O" and not self.plain(column)
+        return _numbers.usual_unit(_evidence(column)) if is_written else ""
 
     def _settle(self, name: Any, own: Any, option: str, proof: Callable[[pa.Array], Any]) -> Any:
         for answer in (own, self._frame.attrs.get(option), self._settled.get(name)):

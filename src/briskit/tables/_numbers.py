@@ -16,6 +16,7 @@ _NUMBER = (
 )
 _CLOCK = r"^(?P<hours>\d\d?):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d))?$"
 _PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+_BARE = r"^-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?$"
 _MAYBE_THOUSANDS = r"^[-+]?[1-9]\d?\d?\.\d{3}$"
 _MULTIPLIERS = {"k", "m", "b", "mn", "bn", "万", "亿"}
 
@@ -40,6 +41,16 @@ def _parts(text: pa.Array) -> pa.StructArray:
     for fancy, plain in (("[\u2212\u2013]", "-"), ("\u2019", "'"), ('^"|"$', "")):
         text = pc.replace_substring_regex(text, fancy, plain)
     return pc.extract_regex(text, _NUMBER)
+
+
+def plain_numbers(text: pa.Array) -> tuple[np.ndarray, str | None] | None:
+    """The values and the proved mark of cells that leave no doubt: bare, and not zero-padded."""
+    if not pc.all(pc.match_substring_regex(text, _BARE)).as_py():
+        return None
+    if not pc.any(pc.match_substring(text, ".")).as_py():
+        return _floats(text), None
+    is_doubtful = pc.all(pc.match_substring_regex(text, rf"{_MAYBE_THOUSANDS}|^[^.]*$")).as_py()
+    return None if is_doubtful else (_floats(text), ".")
 
 
 def share_of_numbers(text: pa.Array) -> float:
