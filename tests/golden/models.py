@@ -1,8 +1,11 @@
 """The models that golden files hold: each builder gives one, with some rows to predict."""
 
 import functools
+import tempfile
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from tests.catalogue import ESTIMATORS, answers, data_for, small
 
@@ -40,6 +43,50 @@ def automatic(task):
     return AutoModel(model=family, time=5).fit(frame, "price"), frame[:5].to_dict("list")
 
 
+def streamed():
+    from briskit.auto import AutoModel
+    from tests.auto.test_model import houses
+
+    frame = houses(400).drop(columns="remarks")
+    with tempfile.TemporaryDirectory() as folder:
+        frame.to_csv(path := Path(folder, "houses.csv"), index=False)
+        return AutoModel(model="linear").fit_stream(path, "price"), frame[:5].to_dict("list")
+
+
+def write_images(images, folder):
+    """Save each image under "dark" or "light", and list the files."""
+    from PIL import Image
+
+    files = [
+        Path(folder, "light" if image.mean() > 128 else "dark", f"{number}.png")
+        for number, image in enumerate(images)
+    ]
+    for image, file in zip(images, files, strict=True):
+        file.parent.mkdir(exist_ok=True)
+        Image.fromarray(image).save(file)
+    return [str(file) for file in files]
+
+
+def pictured():
+    from briskit.auto import AutoModel
+
+    images = np.random.default_rng(0).integers(0, 150, (40, 8, 8), dtype=np.uint8)
+    images[::2] += 100
+    with tempfile.TemporaryDirectory() as folder:
+        write_images(images, folder)
+        return AutoModel().fit_images(folder), images[:5]
+
+
+def with_categories():
+    from briskit.deep import TabularNet
+    from tests.auto.test_model import houses
+
+    frame = houses(60)
+    X = frame[["area", "town"]]
+    model = TabularNet(hidden_layer_sizes=(4,), max_epochs=1, random_state=0)
+    return model.fit(X, frame["price"]), X[:5].to_dict("list")
+
+
 NETWORKS = {
     "ConvNet": ({"blocks": (2,), "hidden_layer_sizes": ()}, (30, 8, 8)),
     "NetClassifier": ({}, (30, 64)),
@@ -71,12 +118,19 @@ def network(name):
 
 
 def outputs(model, rows):
+    if isinstance(rows, dict):
+        rows = pd.DataFrame(rows)
+    elif hasattr(model, "fit_images"):
+        with tempfile.TemporaryDirectory() as folder:
+            return answers(model, {"file": write_images(rows, folder)})
     return model.score(rows) if hasattr(model, "generate") else answers(model, rows)
 
 
 BUILDERS = {name: functools.partial(estimator, name) for name in ESTIMATORS}
 BUILDERS |= {name: functools.partial(network, name) for name in NETWORKS}
 BUILDERS["Pipeline"] = borrowed_steps
+BUILDERS["TabularNet-categories"] = with_categories
+BUILDERS |= {"AutoModel-stream": streamed, "AutoModel-images": pictured}
 BUILDERS |= {
     f"AutoModel-{t}": functools.partial(automatic, t) for t in ("classification", "regression")
 }

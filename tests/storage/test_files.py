@@ -24,7 +24,7 @@ from briskit.preprocessing import (
     StandardScaler,
 )
 from briskit.storage import ModelFileError
-from tests.support import reloaded
+from tests.support import reloaded, run_python
 
 RANDOM = np.random.default_rng(0)
 FRAME = pd.DataFrame({"a": RANDOM.random(60), "b": RANDOM.random(60), "c": ["x", "y", None] * 20})
@@ -45,6 +45,24 @@ def rewrite(path, change):
     with zipfile.ZipFile(path, "w") as archive:
         for name, content in (entries | {"manifest.json": json.dumps(manifest)}).items():
             archive.writestr(name, content)
+
+
+def test_a_fresh_process_finds_every_class_that_a_file_can_name():
+    code = """
+import importlib, pkgutil, briskit
+from briskit._runtime.state import Storable
+
+def import_all(modules):
+    for module in modules:
+        if "__main__" not in module.name:
+            importlib.import_module(module.name)
+    return set(Storable.registry)
+
+found = import_all(pkgutil.iter_modules(briskit.__path__, "briskit."))
+every = import_all(pkgutil.walk_packages(briskit.__path__, "briskit."))
+print(sorted(every - found), "auto.ImagePredictor" in found)
+"""
+    assert run_python(code) == "[] True"
 
 
 def test_a_pipeline_of_borrowed_and_owned_steps():

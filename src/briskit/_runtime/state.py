@@ -12,7 +12,8 @@ class Storable:
     """A class of briskit's that a model file may hold, as ``<package>.<class>`` and its state.
 
     The state is what `pickle` would store. It is part of the file format, so keep it to what
-    the model is, and put whatever can be computed from that in a `Derived`.
+    the model is, and put whatever can be computed from that in a `Derived`. The loader finds
+    the class by importing the package, so define it in a module that the package imports.
     """
 
     registry: ClassVar[dict[str, type["Storable"]]] = {}

@@ -2,8 +2,7 @@
 
 import math
 import zlib
-from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,13 +12,13 @@ import pandas as pd
 
 from briskit._runtime.compile import CompileLog
 from briskit._runtime.memory import memory_limit
-from briskit._runtime.state import Storable, expect
 from briskit.auto._blend import Mixer
 from briskit.auto._evaluation import Evaluation
 from briskit.auto._families import BASELINE
 from briskit.auto._findings import finding, judge, listed, rare_classes_finding
 from briskit.auto._member import Member
 from briskit.auto._metrics import CLASSIFICATION, REGRESSION, metric_named
+from briskit.auto._predictor import ImagePredictor
 from briskit.auto._preparation import Sample
 from briskit.auto._problem import Wishes, choose_goal
 from briskit.auto._splits import Splitter, merge_groups
@@ -27,7 +26,7 @@ from briskit.auto._training import Training
 from briskit.auto.sources import list_images
 from briskit.deep import Augmentation, ConvNet, read_images
 from briskit.deep._image_files import UnreadableImagesError, survey
-from briskit.tables import Column, Notation, Schema, find_column
+from briskit.tables import Notation
 
 _LARGEST_SIDE = 64
 _FILES_AT_ONCE = 256
@@ -37,33 +36,6 @@ _MEMORY_SHARE = 0.2
 _BATCH_SIZE = 32
 _EPOCHS, _MIN_STEPS = 30, 100
 _SECONDS_TO_SCORE_A_PIXEL = 1e-7
-
-
-class ImageColumn(Column):
-    """A column of paths, whose files are the input."""
-
-    def _check_state(self) -> None:
-        expect(self.kind == "image", "a column has an unknown kind")
-
-
-@dataclass
-class ImagePredictor(Storable):
-    network: ConvNet
-    mixer: Mixer
-
-    @property
-    def schema(self) -> Schema:
-        return Schema([ImageColumn("file", "image")])
-
-    def predict(
-        self, frame: pd.DataFrame, notation: Notation, oddities: Counter[Any]
-    ) -> np.ndarray:
-        files = [str(file) for file in frame[find_column("file", frame)]]
-        return self.mixer.mix([self.network.predict_proba(files)])
-
-    def _check_state(self) -> None:
-        expect(isinstance(self.network, ConvNet), "the network is missing")
-        expect(isinstance(self.mixer, Mixer), "the calibration is missing")
 
 
 def train_on_images(folder: str | PathLike[str], wishes: Wishes, end: float) -> Training:

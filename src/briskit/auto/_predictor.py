@@ -1,8 +1,8 @@
-"""A blend together with what it needs to read a table."""
+"""A trained blend or network, together with what it needs to read its input."""
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,10 @@ import pandas as pd
 from briskit._runtime.state import Storable, expect
 from briskit.auto._blend import Blend, Mixer
 from briskit.auto._features import Features, word_counter
-from briskit.tables import Notation, Schema
+from briskit.tables import Column, Notation, Schema, find_column
+
+if TYPE_CHECKING:
+    from briskit.deep import ConvNet
 
 
 @dataclass
@@ -56,3 +59,32 @@ class TablePredictor(Storable):
 
     def _check_state(self) -> None:
         expect(isinstance(self.blend, Blend), "the blend is missing")
+
+
+class ImageColumn(Column):
+    """A column of paths, whose files are the input."""
+
+    def _check_state(self) -> None:
+        expect(self.kind == "image", "a column has an unknown kind")
+
+
+@dataclass
+class ImagePredictor(Storable):
+    network: "ConvNet"
+    mixer: Mixer
+
+    @property
+    def schema(self) -> Schema:
+        return Schema([ImageColumn("file", "image")])
+
+    def predict(
+        self, frame: pd.DataFrame, notation: Notation, oddities: Counter[Any]
+    ) -> np.ndarray:
+        files = [str(file) for file in frame[find_column("file", frame)]]
+        return self.mixer.mix([self.network.predict_proba(files)])
+
+    def _check_state(self) -> None:
+        from briskit.deep import ConvNet  # an extra, which tables do without
+
+        expect(isinstance(self.network, ConvNet), "the network is missing")
+        expect(isinstance(self.mixer, Mixer), "the calibration is missing")
