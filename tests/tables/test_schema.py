@@ -125,3 +125,14 @@ def test_an_alphabet_keeps_its_case():
 def test_a_mistyped_name_suggests_the_nearest():
     with pytest.raises(ValueError, match="Did you mean 'SalePrice'"):
         find_column("SalePrise", ["Sale Type", "SalePrice"])
+
+
+def test_underscores_in_a_name_match_spaces():
+    schema = Schema.infer(pd.DataFrame({"model_year": [70.5, 82.0, 76.1]}))
+    later = pd.DataFrame({"Model Year": [71.0]})
+    assert schema.read(later, Notation(later), Counter()) == {"model_year": [71.0]}
+
+
+def test_levels_are_shown_as_they_were_written():
+    frame = pd.DataFrame({"town": [None, "McLean", "MCLEAN", " Ames", "mclean", "AMES"] * 5})
+    assert Schema.infer(frame).columns[0].spellings == ["McLean", "Ames"]

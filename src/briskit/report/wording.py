@@ -89,8 +89,9 @@ def _contents(column: Column) -> str:
         ends = (np.datetime64(int(day), "D") for day in (column.low, column.high))
         return " to ".join(map(str, ends))
     if column.kind == "number":
-        return f"{column.low:,.10g} to {column.high:,.10g}"
-    return listed([level[:30] for level in column.levels], 4)
+        style = ",.10g" if max(-column.low, column.high) >= 10_000 else ".10g"  # years stay plain
+        return f"{column.low:{style}} to {column.high:{style}}"
+    return listed([spelling[:30] for spelling in column.spellings], 4)
 
 
 def column_table(schema: Schema) -> Table:

@@ -80,11 +80,12 @@ def as_labels(
 
 
 def fold_name(name: Any) -> str:
-    return " ".join(unicodedata.normalize("NFKC", str(name)).strip(_PADDING).casefold().split())
+    plain = unicodedata.normalize("NFKC", str(name)).strip(_PADDING)
+    return " ".join(plain.casefold().replace("_", " ").split())
 
 
 def find_column(name: Any, columns: Iterable[Any]) -> Any:
-    """The column with this name, but for case and spaces. The error suggests the nearest."""
+    """The column with this name, but for case, spaces and underscores. Errors suggest another."""
     columns = list(columns)
     if name in columns:
         return columns[columns.index(name)]

@@ -40,6 +40,7 @@ class Column(Storable):
     habit: str | bool | None = None  # its decimal mark, or whether its days came first
     unit: str = ""
     share_missing: float = 0.0
+    spellings: list[str] = field(default_factory=list)  # the levels as they were first written
 
     def read(self, cells: pd.Series, notation: Notation, oddities: Counter[Any]) -> Any:
         """Floats for numbers, dates and ordered levels; codes for categories; strings for text.
@@ -149,12 +150,23 @@ def _describe(
             labels, rows = as_labels(cells, column.keep_case)
             missing, varies = rows < 0, len(labels) > 1
             _choose_levels(column, cells, labels, np.bincount(rows + 1)[1:], order, given_kind)
+            column.spellings = _first_spellings(column.levels, cells, labels, rows)
         else:
             missing, varies = (as_text(cells).fill_null("").to_pandas() == "").to_numpy(), True
     column.share_missing = float(missing.mean())
     if not varies and column.share_missing in (0, 1):  # one value beside gaps is a flag
-        column.kind, column.levels = "constant", []
+        column.kind, column.levels, column.spellings = "constant", [], []
     return column
+
+
+def _first_spellings(
+    levels: list[str], cells: pd.Series, labels: list[str], rows: np.ndarray
+) -> list[str]:
+    firsts = pd.Series(rows).drop_duplicates()
+    firsts = firsts[firsts >= 0]
+    written = as_text(cells.iloc[firsts.index]).to_pylist()
+    spelling = {labels[code]: text.strip() for code, text in zip(firsts, written, strict=True)}
+    return [spelling.get(level, level) for level in levels]
 
 
 def _choose_levels(

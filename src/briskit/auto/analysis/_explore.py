@@ -42,7 +42,7 @@ def typed_values(frame: pd.DataFrame, schema: Schema, oddities: Counter[Any]) ->
             typed[column.name] = pd.to_datetime(np.round(cells * 86_400), unit="s")
         elif column.kind != "text":
             codes = np.where(cells < len(column.levels), cells, -1).astype(int)
-            typed[column.name] = pd.Categorical.from_codes(codes, column.levels)
+            typed[column.name] = pd.Categorical.from_codes(codes, column.spellings)
     return pd.DataFrame(typed)
 
 
