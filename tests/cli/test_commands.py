@@ -160,6 +160,9 @@ def test_a_folder_of_texts(briskit):
     assert json.loads(briskit("train texts --json")[0])["score"] == 1
     briskit("predict texts.brisk texts/sport --out out.csv")
     assert set(pd.read_csv("out.csv")["prediction"]) == {"sport"}
+    Path("one.txt").write_text("rice, soup\n\nspicy bread, salty\n")
+    briskit("predict texts.brisk one.txt --out out.csv")
+    assert pd.read_csv("out.csv")["prediction"].tolist() == ["food"]
     briskit("topics texts --topics 2")
     labels = pd.read_csv("texts-topics.csv")
     assert labels.groupby("label")["topic"].nunique().tolist() == [1, 1]

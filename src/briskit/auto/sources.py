@@ -9,7 +9,7 @@ import pandas as pd
 from briskit import tables
 from briskit._runtime.folders import IMAGE_SUFFIXES, subfolder_of, visible_files
 from briskit.auto._findings import listed
-from briskit.tables import ReadOptions
+from briskit.tables import ReadOptions, Schema
 
 
 def _content_of_file(file: Path) -> str | None:
@@ -52,7 +52,11 @@ def read_whole(path: Path, options: ReadOptions, advice: str = "") -> pd.DataFra
         raise tables.TooLargeError(f"{error}{advice}") from None
 
 
-def read_parts(path: Path, options: ReadOptions) -> Iterator[pd.DataFrame]:
+def read_parts(path: Path, options: ReadOptions, schema: Schema) -> Iterator[pd.DataFrame]:
+    """Rows for a model. To one that learned from text files, a .txt is a text and not a table."""
+    knows_texts = [column.name for column in schema.columns] == ["file", "text"]
+    if knows_texts and _content_of_file(path) == "texts":
+        return iter([tables.read_text_folder(path, options.encoding)])
     if content_of(path) == "table":
         return tables.read_chunks(path, options)
     return iter([read_whole(path, options)])

@@ -145,11 +145,12 @@ def predict(
     notes: list[str] = []
 
     def chunks() -> Iterator["pd.DataFrame"]:
-        n_rows = 0
-        for chunk, predictions in auto.predict_chunks(sources.read_parts(data, options), notes):
+        n_rows, parts = 0, sources.read_parts(data, options, auto.schema_)
+        for chunk, predictions in auto.predict_chunks(parts, notes):
             n_rows += len(chunk)
             yield with_columns(chunk, predictions)
-        notes[:0] = [f"Predicted {n_rows:,} rows ({chunk.attrs['format']}).", *chunk.attrs["notes"]]
+        done = f"Predicted {n_rows:,} row{'s' * (n_rows != 1)} ({chunk.attrs['format']})."
+        notes[:0] = [done, *chunk.attrs["notes"]]
 
     write_table(chunks(), out)
     for note in [*notes, *[f"Saved the predictions to {out}."] * bool(out)]:

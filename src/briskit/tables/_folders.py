@@ -15,9 +15,10 @@ def is_table_part(file: Path) -> bool:
 
 
 def read_text_folder(path: str | PathLike[str], encoding: str | None = None) -> pd.DataFrame:
-    """A row for each ``.txt`` file in a folder: "file", "label" (its subfolder) and "text"."""
-    folder, rows = Path(path), []
-    for file in visible_files(folder):
+    """A row for each ``.txt`` file at a path: "file", "label" (its subfolder) and "text"."""
+    path, rows = Path(path), []
+    folder, files = (path, visible_files(path)) if path.is_dir() else (path.parent, [path])
+    for file in files:
         if file.suffix.lower() == ".txt":
             content = file.read_bytes()
             try:
