@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 from sklearn.datasets import load_breast_cancer
 
@@ -19,6 +20,7 @@ ESTIMATORS = [
     "neural_network.MLPClassifier",
     "svm.SVC",
 ]
+IMPORT = "-c", "import sklearn.ensemble"
 FIT = """
 from sklearn.datasets import load_iris
 from briskit.{0} import {1}
@@ -29,37 +31,29 @@ from briskit.{0} import {1}
 def run(contenders):
     with tempfile.TemporaryDirectory() as folder:
 
-        def seconds(*arguments, cache="cache", repeats=3):
-            settings, times = environment(BRISKIT_CACHE_DIR=str(Path(folder, cache))), []
-            for _ in range(repeats):
-                start = time.perf_counter()
-                command = [sys.executable, *arguments]
-                subprocess.run(command, env=settings, cwd=folder, check=True, capture_output=True)
-                times.append(time.perf_counter() - start)
-            return min(times)
+        def seconds(arguments, cache):
+            settings = environment(BRISKIT_CACHE_DIR=str(Path(folder, cache)))
+            command, start = [sys.executable, *arguments], time.perf_counter()
+            subprocess.run(command, env=settings, cwd=folder, check=True, capture_output=True)
+            return time.perf_counter() - start
 
-        unit = seconds("-c", "import sklearn.ensemble", repeats=5)
-        rows = [("`import sklearn.ensemble`", None, unit)]
-        rows.append(("`briskit --help`", None, seconds("-m", "briskit", "--help")))
+        def cell(*arguments, cache="cache", repeats=5):
+            """T is timed before and after each run, since a machine's speed drifts."""
+            units, times = [seconds(IMPORT, cache)], []
+            for _ in range(repeats):
+                times.append(seconds(arguments, cache))
+                units.append(seconds(IMPORT, cache))
+            return f"{median(times):.2f} s ({median(times) / median(units):.1f} T)"
+
+        rows = [["`briskit --help`", "", cell("-m", "briskit", "--help")]]
         for name in ESTIMATORS:
             code = FIT.format(*name.split("."))
-            cold = seconds("-c", code, cache=name, repeats=1)
             title = f"Import {name.partition('.')[2]} and fit it to iris"
-            rows.append((title, cold, seconds("-c", code, cache=name)))
+            cold = cell("-c", code, cache=name, repeats=1)
+            rows.append([title, cold, cell("-c", code, cache=name)])
         load_breast_cancer(as_frame=True).frame.to_csv(Path(folder, "t.csv"), index=False)
         train = "-m", "briskit", "train", "t.csv", "--target", "target", "--time", "5"
-        rows.append(
-            ("`briskit train --time 5`", seconds(*train, repeats=1), seconds(*train, repeats=1))
-        )
-        rows.append(
-            (
-                "`briskit predict`, 569 rows",
-                None,
-                seconds("-m", "briskit", "predict", "t.brisk", "t.csv"),
-            )
-        )
-
-    def cell(value):
-        return "" if value is None else f"{value:.2f} s ({value / unit:.1f} T)"
-
-    return ["Process", "Cache empty", "Cache warm"], [[t, cell(c), cell(w)] for t, c, w in rows]
+        rows.append(["`briskit train --time 5`", cell(*train, repeats=1), cell(*train)])
+        predict = "-m", "briskit", "predict", "t.brisk", "t.csv"
+        rows.append(["`briskit predict`, 569 rows", "", cell(*predict)])
+    return ["Process", "Cache empty", "Cache warm"], rows
