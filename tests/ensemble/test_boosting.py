@@ -10,6 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from briskit._runtime.threads import Cancelled, time_limit
 from briskit.ensemble import HistGradientBoostingClassifier as Classifier
 from briskit.ensemble import HistGradientBoostingRegressor as Regressor
+from briskit.ensemble._boosting import booster
 from briskit.ensemble._boosting.binning import bin_tables
 from briskit.tree import DecisionTreeRegressor
 from tests.support import reloaded, threads
@@ -77,6 +78,24 @@ def test_same_bits_for_any_thread_count(n_rows, n_columns, n_classes):
         model.fit(X, y, w)
     assert_array_equal(model.predict_proba(X), alone.predict_proba(X))
     assert_array_equal(model.validation_score_, alone.validation_score_)
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"max_leaf_nodes": None}, {"max_features": 0.5, "subsample": 0.7}]
+)
+@pytest.mark.parametrize("n_threads", [1, 2])
+def test_filling_histograms_again_gives_the_bits_of_keeping_them(settings, n_threads, monkeypatch):
+    X, y, w = sample(1500, 120)
+    X[:, 60:90] = X[:, :30]  # ties between columns
+    X[:, 90:] = X[:, 90:] > 0.5  # columns that share a bundle
+    X[:, 3] = abs(X[:, 0] * 5).round()
+    model = Regressor(max_iter=4, categorical_features=[3], random_state=0, **settings)
+    predictions = []
+    for cache_bytes in 0, np.inf:
+        monkeypatch.setattr(booster, "_CACHE_BYTES", cache_bytes)
+        with threads(n_threads):
+            predictions.append(clone(model).fit(X, y, w).predict(X))
+    assert_array_equal(*predictions)
 
 
 def test_scores_during_training_are_those_of_the_staged_predictions():

@@ -16,6 +16,9 @@ from briskit.ensemble._boosting.histograms import STRIDE
 from briskit.ensemble._boosting.objectives import CHUNK, Objective, derive, weighted_quantile
 
 _WORK_PER_MEMBER = 40_000  # rows times columns that are worth a thread
+# Where histograms outgrow the cache, a small node's are quicker to fill again than to fetch.
+_CACHE_BYTES = 2**23
+_ROWS_PER_BIN = 3
 GrownTree = tuple[np.ndarray, np.ndarray]  # stored nodes, and categories
 
 
@@ -32,10 +35,11 @@ class _Grower:
         shares_rows = n_members > 1 and n_groups < 3 * n_members
         self.jobs = np.zeros(1, records.JOB)
         self.job = self.jobs[0]
-        for name, value in (
-            settings | {"n_members": n_members, "shares_rows": shares_rows}
-        ).items():
+        for name, value in settings.items():
             self.job[name] = value
+        self.job["n_members"], self.job["shares_rows"] = n_members, shares_rows
+        if not shares_rows and 16 * bins.starts[-1] * n_histograms > _CACHE_BYTES:
+            self.job["keep_from"] = _ROWS_PER_BIN * bins.starts[-1] // len(bins.bundles.sizes)
         shares = np.arange(n_members + 1)
         held_chunks = (len(objective.sums) - n_chunks) * shares // n_members
         costs = starts_of((bins.bundles.sizes + 60) * np.diff(bins.bundles.starts))
@@ -53,9 +57,10 @@ class _Grower:
             pairs=objective.derivatives.view(np.int64),
             goes_left=np.empty(256, np.uint8),
             filling=_aligned(n_members, STRIDE * width * (n_groups if shares_rows else 1)),
-            histograms=np.empty((n_histograms, 2 * bins.starts[-1]), np.int64),
+            histograms=np.empty((n_histograms + n_members, 2 * bins.starts[-1]), np.int64),
             allowed=np.empty((2, n_features), np.bool_),
             column_scores=np.empty((2, n_columns)),
+            best_scores=np.empty((2, n_members)),
             scratch=np.empty((n_members, 5, 512), np.int64),
             candidates=np.empty(n_features, np.int64),
             streams=np.empty((n_members + 1, 16), np.uint64),

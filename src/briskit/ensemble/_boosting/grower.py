@@ -67,10 +67,14 @@ def work(
             first_shard, stop_shard = 0, job.n_members
         elif job.step < SEARCH and job.shares_rows and job.searches:
             stop = n_groups
-        for group in range(first, stop):
+        for turn in range(first << job.fills_both, stop << job.fills_both):
+            group, side = turn >> job.fills_both, turn & job.fills_both
+            filled = job.larger if side else job.smaller
+            if job.fills_both and not tree.nodes[filled].may_split:
+                continue
             if job.step != SEARCH or not job.shares_rows:
                 cells = tree.filling[task, group * width * STRIDE * job.shares_rows :]
-                tasks.fill_group(job, group, first_shard, stop_shard, bins, tree, cells)
+                tasks.fill_group(job, filled, group, first_shard, stop_shard, bins, tree, cells)
             if job.step == SEARCH:
                 origin = 0 if job.shares_rows else group * width
                 bundle = tree.bundle_shares[task] if job.shares_rows else origin
@@ -82,7 +86,7 @@ def work(
                     for digit in range(bundles.starts[bundle], bundles.starts[bundle + 1]):
                         own = tree.filling[task, at:]
                         tasks.search_column(
-                            job, task, own, bundles.digits[digit], bins, rules.monotonic, tree
+                            job, task, side, own, bundles.digits[digit], bins, rules.monotonic, tree
                         )
                     bundle += 1
         finish(board, task)
@@ -120,6 +124,8 @@ def _advance(job: Any, bins: Any, objective: Any, rules: Any, tree: Any) -> bool
             else:
                 leader.queue_or_close(job, index, tree.column_scores[side], tree)
         if will_search:
+            for member in range(job.n_members):
+                tree.best_scores[0, member] = tree.best_scores[1, member] = 0.0
             job.step = SEARCH
             return True
         if job.n_waiting and job.n_nodes < 2 * job.max_leaves - 1:

@@ -23,7 +23,7 @@ def begin_tree(job: Any, sums: np.ndarray, tree: Any) -> None:
     job.gradient_scale = math.ldexp(1.0, 62 - math.frexp(gradient)[1])
     job.hessian_scale = math.ldexp(1.0, 62 - job.count_bits - math.frexp(hessian)[1])
     job.n_nodes, job.n_waiting, job.n_categories = 1, 0, 0
-    job.smaller, job.larger, job.searches = 0, -1, True
+    job.smaller, job.larger, job.searches, job.fills_both = 0, -1, True, False
     job.n_free = len(tree.free) - 1
     for at in range(job.n_free):
         tree.free[at] = job.n_free - at
@@ -62,7 +62,7 @@ def queue_or_close(job: Any, index: int, scores: np.ndarray, tree: Any) -> None:
     node = tree.nodes[index]
     best = own = leaf_terms(job, node, node.gradient, node.hessian)[1] + score_shift(job, node)
     node.column = -1
-    for column in range(len(scores) if job.searches else 0):
+    for column in range(len(scores) if node.may_split else 0):
         if scores[column] > best * (1 + TIE):
             best, node.column = scores[column], column
     if node.column < 0:
@@ -100,6 +100,7 @@ def add_children(job: Any, gradient: int, hessian: int, direction: int, tree: An
         job.searches |= child.may_split
     left_is_larger = (hessian & count_mask) > (other_hessian & count_mask)
     job.smaller, job.larger = first + left_is_larger, first + 1 - left_is_larger
+    job.fills_both = (parent.hessian & count_mask) < job.keep_from
     job.n_free -= 1
     tree.nodes[job.larger].histogram = parent.histogram
     tree.nodes[job.smaller].histogram = tree.free[job.n_free]

@@ -30,6 +30,7 @@ JOB = np.dtype(
         ("n_members", "i8"),
         ("shares_rows", "i8"),  # threads fill histograms from their own rows, not own columns
         ("count_bits", "i8"),
+        ("keep_from", "i8"),  # a node with fewer rows keeps only its best column's histogram
         # The tree in hand.
         ("score", "i8"),
         ("derives", "i8"),
@@ -45,6 +46,7 @@ JOB = np.dtype(
         ("smaller", "i8"),  # its child with fewer rows (or the root), and the other (or -1)
         ("larger", "i8"),
         ("searches", "i8"),  # whether either may be split in turn
+        ("fills_both", "i8"),  # or else the larger's histograms are the parent's less the smaller's
     ]
 )
 
@@ -95,9 +97,10 @@ class Tree(NamedTuple):
     pairs: np.ndarray  # the objective's derivatives, seen as int64
     goes_left: np.ndarray  # for each bin of the split in hand
     filling: np.ndarray  # (n_members, ...) histograms while they are filled
-    histograms: np.ndarray  # (n, 2 * n_bins) cumulative over each column's bins
+    histograms: np.ndarray  # cumulative over each column's bins; each member has a spare at the end
     allowed: np.ndarray  # (2, n_features) for the smaller and the larger child
     column_scores: np.ndarray  # (2, n_columns)
+    best_scores: np.ndarray  # (2, n_members) the highest of those that each member has found
     scratch: np.ndarray  # (n_members, 5, 512) int64
     candidates: np.ndarray
     streams: np.ndarray  # the leader's, then one for each shard

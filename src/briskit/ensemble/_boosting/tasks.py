@@ -13,7 +13,7 @@ from briskit.ensemble._boosting.histograms import (
     fix_pairs,
     plant_rows,
 )
-from briskit.ensemble._boosting.splitting import score_column
+from briskit.ensemble._boosting.splitting import TIE, score_column
 
 
 @inlined
@@ -53,15 +53,22 @@ def divide_shard(job: Any, shard: int, bins: Any, tree: Any) -> None:
 
 @inlined
 def fill_group(
-    job: Any, group: int, first_shard: int, stop_shard: int, bins: Any, tree: Any, cells: np.ndarray
+    job: Any,
+    index: int,
+    group: int,
+    first_shard: int,
+    stop_shard: int,
+    bins: Any,
+    tree: Any,
+    cells: np.ndarray,
 ) -> None:
-    """Fill the smaller child's histograms of a group of bundles, from the rows of some shards."""
+    """Fill a node's histograms of a group of bundles, from the rows of some shards."""
     codes, width = bins.bundles.codes[group], bins.bundles.codes.shape[2]
     sizes = bins.bundles.sizes[group * width : (group + 1) * width]
     clear(cells, sizes)
-    line = tree.rows[tree.nodes[job.smaller].depth & 1]
+    line = tree.rows[tree.nodes[index].depth & 1]
     for shard in range(first_shard, stop_shard):
-        rows = line[tree.ranges[shard, job.smaller, 0, 0] : tree.ranges[shard, job.smaller, 0, 1]]
+        rows = line[tree.ranges[shard, index, 0, 0] : tree.ranges[shard, index, 0, 1]]
         fill(cells, codes, len(sizes), tree.pairs[job.score], rows)
 
 
@@ -79,35 +86,48 @@ def merge_shards(job: Any, member: int, at: int, size: int, filling: np.ndarray)
 def search_column(
     job: Any,
     member: int,
+    filled: int,
     cells: np.ndarray,
     digit: np.ndarray,
     bins: Any,
     monotonic: np.ndarray,
     tree: Any,
 ) -> None:
-    """Finish a column's histograms for both children from its bundle's, and score them."""
+    """Finish a column's histogram for the child on the `filled` side, and score it.
+
+    Unless both are filled, do the same for the larger child, which has the parent's histograms.
+    """
     column = digit[0]
-    start, stop = 2 * bins.starts[column], 2 * bins.starts[column + 1]
-    smaller = tree.histograms[tree.nodes[job.smaller].histogram, start:stop]
-    accumulate(cells, digit[1], digit[2], smaller)
-    for side in range(2):
+    start, size = 2 * bins.starts[column], 2 * (bins.starts[column + 1] - bins.starts[column])
+    node = tree.nodes[job.larger if filled else job.smaller]
+    is_kept = (node.hessian & ((1 << job.count_bits) - 1)) >= job.keep_from
+    line, at = (node.histogram, start) if is_kept else (len(tree.free) + member, 0)
+    own = tree.histograms[line, at : at + size]
+    accumulate(cells, digit[1], digit[2], own)
+    for side in range(filled, filled + 1 if job.fills_both else 2):
         tree.column_scores[side, column] = 0.0
         index = job.larger if side else job.smaller
         if index < 0 or not tree.nodes[index].may_split:
             continue
         node = tree.nodes[index]
-        histogram = tree.histograms[node.histogram, start:stop]
-        for i in range(len(histogram) * side):  # the larger child has taken over the parent's
-            histogram[i] -= smaller[i]
-        if tree.allowed[side, bins.feature[column]]:
-            tree.column_scores[side, column] = score_column(
-                job,
-                node,
-                histogram,
-                bins.is_categorical[column],
-                monotonic[column],
-                tree.scratch[member],
-            )
+        kept = tree.histograms[node.histogram, start : start + size]
+        for i in range(len(kept) * (side - filled)):
+            kept[i] -= own[i]
+        if not tree.allowed[side, bins.feature[column]]:
+            continue
+        tree.column_scores[side, column] = score = score_column(
+            job,
+            node,
+            own if side == filled else kept,
+            bins.is_categorical[column],
+            monotonic[column],
+            tree.scratch[member],
+        )
+        best = tree.best_scores[side, member]
+        if side == filled and not is_kept and score > best * (1 - 2 * TIE):
+            tree.best_scores[side, member] = score if score > best else best
+            for i in range(len(kept)):
+                kept[i] = own[i]
 
 
 @inlined
