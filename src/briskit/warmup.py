@@ -17,6 +17,7 @@ from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 
 from briskit import dropin
+from briskit._runtime.arrays import sorted_copy
 from briskit._runtime.cache import cache_folder
 from briskit._runtime.estimator import Estimator
 from briskit._runtime.progress import Progress
@@ -145,3 +146,4 @@ if __name__ == "__main__":
 
         for X, _ in _inputs(each):
             silhouette_score(X, np.arange(X.shape[0]) % 2)
+        sorted_copy(sp.csr_array(np.ones((300, 300))))

@@ -64,6 +64,20 @@ def test_sparse_input_is_made_canonical_without_being_changed():
         checked(X, sparse="csr")
 
 
+@pytest.mark.parametrize("n_columns", [3000, 10**7])
+def test_a_large_sparse_matrix_is_sorted_as_scipy_sorts_it(n_columns):
+    random = np.random.default_rng(0)
+    starts = np.cumsum([0, 0, 1, 2000, *random.integers(0, 200, 900)], dtype=np.int32)
+    indices = random.integers(0, n_columns, starts[-1], dtype=np.int32)
+    X = sp.csr_array((random.random(starts[-1]), indices.copy(), starts))
+    ours, theirs = checked(X, sparse="csr"), X.copy()
+    theirs.sum_duplicates()
+    assert_array_equal(X.indices, indices)
+    assert_array_equal(ours.indptr, theirs.indptr)
+    assert_array_equal(ours.indices, theirs.indices)
+    assert_allclose(ours.data, theirs.data)
+
+
 @pytest.mark.parametrize(
     "labels",
     [

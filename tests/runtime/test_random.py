@@ -1,9 +1,11 @@
+import pickle
+
 import numpy as np
 from numpy.testing import assert_array_equal
 from scipy.stats import chisquare
 
 from briskit._runtime.compile import kernel
-from briskit._runtime.random import random_bits, random_streams, shuffle
+from briskit._runtime.random import check_random_state, random_bits, random_streams, shuffle
 
 
 @kernel
@@ -32,3 +34,10 @@ def test_every_permutation_is_as_likely():
 def test_more_streams_extend_fewer():
     assert_array_equal(random_streams(3, 10)[:4], random_streams(3, 4))
     assert len(np.unique(random_streams(np.random.RandomState(3), 10))) == 10
+
+
+def test_a_seed_gives_numpys_own_numbers():
+    for seed in 0, np.int16(7), 2**32 - 1:
+        ours, theirs = check_random_state(seed), np.random.RandomState(seed)
+        assert_array_equal(ours.normal(size=701), theirs.normal(size=701))
+        assert pickle.loads(pickle.dumps(ours)).normal() == theirs.normal()

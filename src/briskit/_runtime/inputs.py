@@ -14,7 +14,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from briskit._runtime.arrays import all_finite, with_layout
+from briskit._runtime.arrays import all_finite, sorted_copy, with_layout
 from briskit._runtime.parameters import ParameterError
 from briskit._runtime.state import FLOATS
 
@@ -118,10 +118,7 @@ def canonical_sparse(matrix: Any) -> Any:
     highest = indices.view(f"u{indices.itemsize}").max(initial=0)  # a negative one is huge
     if highest >= matrix.shape[matrix.format == "csr"] or (starts[1:] < starts[:-1]).any():
         matrix.check_format(full_check=True)  # words the error
-    if not matrix.has_canonical_format:
-        matrix = matrix.copy()
-        matrix.sum_duplicates()
-    return matrix
+    return matrix if matrix.has_canonical_format else sorted_copy(matrix)
 
 
 def require_finite(estimator: Any, X: Any, allow_nan: bool = False) -> None:

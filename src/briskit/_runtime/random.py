@@ -6,9 +6,27 @@ A stream is an array of one uint64, advanced by SplitMix64 (Steele, Lea and Floo
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
+from numpy.random.bit_generator import ISeedSequence
+from sklearn import utils
 
 from briskit._runtime.compile import inlined
+
+
+class _NoSeed(ISeedSequence):
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> np.ndarray:
+        return np.zeros(n_words, dtype)
+
+
+def check_random_state(seed: Any) -> np.random.RandomState:
+    """As scikit-learn's, with the same numbers, but sooner for an integer.
+
+    ``RandomState(seed)`` first draws a state that it then discards, which a small fit notices.
+    """
+    if not isinstance(seed, int | np.integer):
+        return utils.check_random_state(seed)
+    generator = np.random.RandomState(np.random.MT19937(_NoSeed()))  # type: ignore[arg-type]
+    generator.seed(int(seed))
+    return generator
 
 
 def random_streams(random_state: Any, count: int) -> np.ndarray:

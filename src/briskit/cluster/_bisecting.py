@@ -3,11 +3,11 @@
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from briskit._engines.distances.pairwise import take_rows
 from briskit._runtime.parameters import BOOLEAN, CALLABLE, one_of
 from briskit._runtime.progress import Progress
+from briskit._runtime.random import check_random_state
 from briskit._runtime.state import expect, expect_array, expect_indices
 from briskit._runtime.threads import single_threaded_blas
 from briskit.cluster._centres import CentreClustering

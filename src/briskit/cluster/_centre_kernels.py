@@ -174,6 +174,18 @@ def _add_square(value: float, column: Any, total: Any) -> Any:
     return multiply_add(gap, gap, total)
 
 
+@inlined
+def _squares_of_four(X: np.ndarray, rows: Any, columns: np.ndarray, lane: int) -> Any:
+    """Squared distances from four rows to a vector of the points that are the `columns`."""
+    p, q, r, s = X[rows[0]], X[rows[1]], X[rows[2]], X[rows[3]]
+    a = b = c = d = broadcast(0.0, columns)
+    for j in range(len(columns)):
+        column = load(columns, j * columns.shape[1] + lane)
+        a, b = _add_square(p[j], column, a), _add_square(q[j], column, b)
+        c, d = _add_square(r[j], column, c), _add_square(s[j], column, d)
+    return a, b, c, d
+
+
 @kernel
 def assign_to_few(
     X: np.ndarray,
@@ -188,18 +200,11 @@ def assign_to_few(
     """
     width, last, n_changed = columns.shape[1], len(rows) - 1, 0
     for start in range(0, len(rows), 4):
-        p, q = X[rows[start]], X[rows[min(start + 1, last)]]
-        r, s = X[rows[min(start + 2, last)]], X[rows[min(start + 3, last)]]
+        second, third = rows[min(start + 1, last)], rows[min(start + 2, last)]
+        four = rows[start], second, third, rows[min(start + 3, last)]
         for lane in range(0, width, lanes(columns)):
-            a = b = c = d = broadcast(0.0, columns)
-            for j in range(len(columns)):
-                column = load(columns, j * width + lane)
-                a, b = _add_square(p[j], column, a), _add_square(q[j], column, b)
-                c, d = _add_square(r[j], column, c), _add_square(s[j], column, d)
-            store(squared, lane, a)
-            store(squared, width + lane, b)
-            store(squared, 2 * width + lane, c)
-            store(squared, 3 * width + lane, d)
+            for i, strip in enumerate(_squares_of_four(X, four, columns, lane)):
+                store(squared, i * width + lane, strip)
         for i in range(min(4, len(rows) - start)):
             n_changed += _take_nearest(squared[i], np.uint64(rows[start + i]), state)
     return n_changed
@@ -302,6 +307,30 @@ def try_seeds(
                 masks[i] |= np.int32(distance < old[i]) << trial
                 total += shares[i] * (distance if distance < old[i] else old[i])
             potentials[trial] += total
+
+
+@kernel
+def try_seeds_on_short_rows(
+    X: np.ndarray,
+    weights: np.ndarray,
+    closest: np.ndarray,
+    columns: np.ndarray,
+    improves: np.ndarray,
+    potentials: np.ndarray,
+) -> None:
+    """The same with a candidate in each lane. They are the `columns`, padded to whole vectors."""
+    last = len(X) - 1
+    for lane in range(0, len(potentials), lanes(columns)):
+        total = broadcast(0.0, columns)
+        for start in range(0, len(X), 4):
+            four = start, min(start + 1, last), min(start + 2, last), min(start + 3, last)
+            for i, strip in enumerate(_squares_of_four(X, four, columns, lane)):
+                if start + i <= last:
+                    row = np.uint64(start + i)
+                    old = broadcast(closest[row], strip)
+                    improves[row] |= at_most(strip, old) << lane
+                    total = multiply_add(broadcast(weights[row], old), minimum(strip, old), total)
+        store(potentials, lane, total)
 
 
 @kernel

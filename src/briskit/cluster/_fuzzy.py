@@ -4,7 +4,6 @@ import math
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from briskit._engines.distances.sparse import dense_if_cheap
 from briskit._engines.elementary import exp, log
@@ -13,6 +12,7 @@ from briskit._runtime.compile import kernel
 from briskit._runtime.inputs import check_weights
 from briskit._runtime.parameters import number
 from briskit._runtime.progress import Progress
+from briskit._runtime.random import check_random_state
 from briskit._runtime.threads import single_threaded_blas
 from briskit.cluster._centres import CentreClustering
 from briskit.cluster._lloyd import Solution, mean_variance

@@ -4,10 +4,10 @@ import math
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from briskit._runtime.parameters import BOOLEAN, integer, one_of
 from briskit._runtime.progress import Progress
+from briskit._runtime.random import check_random_state
 from briskit._runtime.threads import single_threaded_blas
 from briskit.cluster._centres import CentreClustering
 from briskit.cluster._lloyd import lloyd, mean_variance

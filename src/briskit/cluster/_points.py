@@ -40,9 +40,11 @@ from briskit.cluster._centre_kernels import (
     own_distances,
     take_seed,
     try_seeds,
+    try_seeds_on_short_rows,
 )
 
 _FEW_CENTRES = 8  # up to this many, direct subtraction beats the tile
+_SHORT_ROW = 64  # columns, up to which seeds are tried side by side
 _NO_BOUNDS = np.empty(0)
 
 # Gives the listed rows their nearest centre and fresh bounds, and counts those that changed.
@@ -228,11 +230,16 @@ class DensePoints(MatrixPoints):
             self.closest = np.full(self.n_rows, np.inf)
             self._improves: Any = np.zeros(self.n_rows, np.int32)
 
+        trying: Any
+        trying, tried = try_seeds, candidates
+        if self.n_columns <= _SHORT_ROW:
+            trying, tried = try_seeds_on_short_rows, _as_columns(candidates, 0)
+
         def total(start: int, stop: int) -> np.ndarray:
-            rows, sums = slice(start, stop), np.zeros(len(candidates))
+            rows, sums = slice(start, stop), np.zeros(_padded(len(candidates)))
             given = self.X[rows], self.weights[rows], self.closest[rows]
-            try_seeds(*given, candidates, self._improves[rows], sums)
-            return sums
+            trying(*given, tried, self._improves[rows], sums)
+            return sums[: len(candidates)]
 
         return np.sum(map_chunks(total, self.n_rows, candidates.size / 2 + 8), axis=0)
 

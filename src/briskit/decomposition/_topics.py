@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import check_random_state
 
 from briskit._runtime.estimator import Estimator
 from briskit._runtime.inputs import check_features
@@ -23,6 +22,7 @@ from briskit._runtime.parameters import (
     one_of,
 )
 from briskit._runtime.progress import Progress
+from briskit._runtime.random import check_random_state
 from briskit._runtime.state import FLOATS, expect, expect_array
 from briskit.decomposition._topic_inference import Corpus, Posterior, expected_logs, topic_bound
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.utils import check_random_state
 from torch import Tensor
 from torch.nn import functional
 
 from briskit._runtime import parameters as p
 from briskit._runtime.estimator import Estimator
+from briskit._runtime.random import check_random_state
 from briskit.deep._devices import private_generator
 from briskit.deep._image_files import Size, as_size
 

@@ -9,11 +9,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from sklearn.utils import check_random_state
 from torch import Tensor, nn
 
 from briskit._runtime import parameters as p
 from briskit._runtime.estimator import Estimator
+from briskit._runtime.random import check_random_state
 from briskit._runtime.state import Derived, expect
 from briskit._runtime.threads import Cancelled
 from briskit.deep import _devices as devices

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.utils import check_random_state
 from torch import Tensor, nn
 
 from briskit._runtime import parameters as p
+from briskit._runtime.random import check_random_state
 from briskit._runtime.state import expect
 from briskit._runtime.threads import checkpoint
 from briskit.deep._cells import CELL_RULES, RecurrentStack

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from sklearn.base import clone, is_classifier
-from sklearn.utils import check_random_state
 
+from briskit._runtime.random import check_random_state
 from briskit.distributed._client import on_worker, results
 from briskit.distributed._partitions import Block, Partitions
 

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import check_array, check_random_state
+from sklearn.utils import check_array
 
 from briskit._engines.distances.checks import check_rows, expect_rows, with_metric_tags
 from briskit._engines.distances.metric import METRIC
@@ -22,6 +22,7 @@ from briskit._runtime.parameters import (
     one_of,
 )
 from briskit._runtime.progress import Progress
+from briskit._runtime.random import check_random_state
 from briskit._runtime.state import expect, expect_array
 from briskit._runtime.threads import single_threaded_blas
 from briskit.decomposition import PCA

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
 
 from briskit._engines.distances.checks import check_precomputed
 from briskit._engines.distances.metric import METRIC, Metric
@@ -12,6 +12,7 @@ from briskit._engines.distances.pairwise import Pairwise, batches
 from briskit._runtime.compile import kernel
 from briskit._runtime.inputs import canonical_sparse
 from briskit._runtime.parameters import NONE, RANDOM_STATE, check_parameters, integer
+from briskit._runtime.random import check_random_state
 from briskit._runtime.state import FLOATS
 from briskit._runtime.threads import parallel_map
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.utils import check_random_state
 
 from briskit._runtime.notices import warn
+from briskit._runtime.random import check_random_state
 from briskit.model_selection._folds import Split
 from briskit.model_selection._scheduler import Outcome, Scheduler, report_failures, time_table
 from briskit.model_selection._steps import Step, as_candidates

@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 
 from briskit._engines.blocks import as_source
 from briskit._runtime import parameters as rules
@@ -13,6 +12,7 @@ from briskit._runtime.estimator import Estimator
 from briskit._runtime.inputs import check_features
 from briskit._runtime.memory import memory_limit
 from briskit._runtime.notices import warn
+from briskit._runtime.random import check_random_state
 from briskit._runtime.state import FLOATS, Derived, expect, expect_array
 from briskit._runtime.threads import single_threaded_blas
 from briskit.neural_network._backpropagation import Examples

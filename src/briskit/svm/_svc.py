@@ -6,12 +6,12 @@ import numpy as np
 from scipy.special import expit
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from briskit._runtime.inputs import check_labels, check_weights, class_weights, encode_labels
 from briskit._runtime.parameters import BOOLEAN, CLASS_WEIGHT, RANDOM_STATE, one_of
 from briskit._runtime.progress import Progress
+from briskit._runtime.random import check_random_state
 from briskit._runtime.state import expect_array
 from briskit._runtime.threads import single_threaded_blas
 from briskit.svm._base import KernelMachine

@@ -11,6 +11,7 @@ from briskit._runtime.vector import at_most, broadcast, lanes, load, lowest_bit,
 
 ACCURACY = 1e-7  # a bound on the relative error of `SparseRows.distances`
 _CANCELLED = 1e-5  # a squared distance below this share of the squared norms is measured directly
+_WELL_FILLED = 0.25
 
 
 class Compressed(NamedTuple):
@@ -78,14 +79,38 @@ def measure_up_to(
 ) -> None:
     """Replace each ``out[q, row] <= limits[q]`` with the exact reduced distance."""
     for q in range(len(out)):
-        for row in range(out.shape[1]):
-            if out[q, row] <= limits[q]:
-                out[q, row] = _merge_distance(rows, row, queries, q, power)
+        line, limit = out[q], limits[q]
+        whole = len(line) - len(line) % lanes(line)
+        for first in range(0, whole, lanes(line)):
+            near = at_most(load(line, first), broadcast(limit, line))
+            while near:
+                row = first + lowest_bit(near)
+                line[row], near = _merge_distance(rows, row, queries, q, power), near & (near - 1)
+        for row in range(whole, len(line)):
+            if line[row] <= limit:
+                line[row] = _merge_distance(rows, row, queries, q, power)
+
+
+class Columns(NamedTuple):
+    """A sparse matrix by columns. Well-filled ones, such as common words, are quicker dense."""
+
+    sparse: Compressed
+    dense: np.ndarray
+    places: np.ndarray  # of each column in `dense`, or -1
+
+
+def _by_columns(X: Any) -> Columns:
+    X = X.tocsc()
+    filled = np.flatnonzero(np.diff(X.indptr) > _WELL_FILLED * X.shape[0])
+    places = np.full(X.shape[1], -1, np.int32)
+    places[filled] = np.arange(len(filled))
+    dense = np.ascontiguousarray(X[:, filled].T.toarray(), np.float64)
+    return Columns(compressed(X), dense, places)
 
 
 @kernel
 def _expand_squares(
-    columns: Compressed, norms: np.ndarray, queries: Compressed, own: np.ndarray, out: np.ndarray
+    columns: Columns, norms: np.ndarray, queries: Compressed, own: np.ndarray, out: np.ndarray
 ) -> None:
     for q in range(len(out)):
         squared = out[q]
@@ -93,8 +118,13 @@ def _expand_squares(
             squared[row] = norms[row] + own[q]
         for entry in range(queries.starts[q], queries.starts[q + 1]):
             column, factor = queries.indices[entry], 2 * queries.values[entry]
-            first, stop = columns.starts[column], columns.starts[column + 1]
-            rows, values = columns.indices[first:stop], columns.values[first:stop]
+            if columns.places[column] >= 0:
+                values = columns.dense[columns.places[column]]
+                for row in range(len(values)):
+                    squared[row] -= factor * values[row]
+                continue
+            first, stop = columns.sparse.starts[column], columns.sparse.starts[column + 1]
+            rows, values = columns.sparse.indices[first:stop], columns.sparse.values[first:stop]
             for i in range(len(rows)):
                 squared[rows[i]] -= factor * values[i]
 
@@ -105,7 +135,7 @@ class SparseRows:
     def __init__(self, X: Any, power: float) -> None:
         self.rows, self.power, self.n_rows = compressed(X), power, X.shape[0]
         if power == 2:
-            self.columns, self.norms = compressed(X.tocsc()), squared_norms(X)
+            self.columns, self.norms = _by_columns(X), squared_norms(X)
 
     def distances(self, queries: Any) -> np.ndarray:
         """Reduced distances from CSR queries, to within `ACCURACY`."""

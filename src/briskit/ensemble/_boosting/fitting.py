@@ -7,12 +7,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
-from sklearn.utils import check_random_state
 
 from briskit._runtime import parameters as rules
 from briskit._runtime.inputs import check_weights
 from briskit._runtime.progress import Progress
-from briskit._runtime.random import random_streams
+from briskit._runtime.random import check_random_state, random_streams
 from briskit._runtime.state import Derived, expect, expect_array
 from briskit.ensemble._boosting import objectives
 from briskit.ensemble._boosting.binning import bin_tables
