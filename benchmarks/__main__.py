@@ -6,6 +6,7 @@ from importlib import import_module
 
 from benchmarks import publish
 from benchmarks.child import in_child
+from benchmarks.worker import LONG_RUN_SECONDS
 from benchmarks.workload import all_workloads
 
 STUDIES = "study-sweep", "study-tables", "study-startup", "study-cluster"
@@ -25,6 +26,14 @@ def run(workload, contenders):
         figures = f"{workload.metric} {result['quality']:.6g}, +{result['megabytes']} MB"
         print(f"  {name:<16} {result['seconds']:9.4g} s   {figures}", flush=True)
     return results
+
+
+def run_off(workload, results):
+    """Time briskit and the fastest peer twice more, in turn, since a machine's speed drifts."""
+    peer = publish.fastest_peer(results)[0]
+    for name in ("briskit", peer) * 2 if results[peer]["seconds"] < LONG_RUN_SECONDS else ():
+        again = in_child("benchmarks.worker", workload.name, name)["seconds"]
+        results[name]["seconds"] = min(results[name]["seconds"], again)
 
 
 def main():
@@ -49,6 +58,7 @@ def main():
         names = [name for name in workload.contenders if name in (options.contender or [name])]
         results = run(workload, names)
         if "briskit" in results and len(results) > 1:
+            run_off(workload, results)
             peer, ratio = publish.fastest_peer(results)
             print(f"  => {ratio:.2f}x {peer}", flush=True)
             if not options.contender:
