@@ -10,6 +10,7 @@ from benchmarks.worker import LONG_RUN_SECONDS
 from benchmarks.workload import all_workloads
 
 STUDIES = "study-sweep", "study-tables", "study-startup", "study-cluster"
+CLOSE = 1.5  # a peer within this factor of the fastest may only have been unlucky
 
 
 def run(workload, contenders):
@@ -29,9 +30,12 @@ def run(workload, contenders):
 
 
 def run_off(workload, results):
-    """Time briskit and the fastest peer twice more, in turn, since a machine's speed drifts."""
-    peer = publish.fastest_peer(results)[0]
-    for name in ("briskit", peer) * 2 if results[peer]["seconds"] < LONG_RUN_SECONDS else ():
+    """Time briskit and the leading peers twice more, in turn, since a machine's speed drifts."""
+    least = results[publish.fastest_peer(results)[0]]["seconds"]
+    names = [
+        name for name in results if name == "briskit" or results[name]["seconds"] < CLOSE * least
+    ]
+    for name in names * 2 if least < LONG_RUN_SECONDS else ():
         again = in_child("benchmarks.worker", workload.name, name)["seconds"]
         results[name]["seconds"] = min(results[name]["seconds"], again)
 
