@@ -133,6 +133,16 @@ def test_underscores_in_a_name_match_spaces():
     assert schema.read(later, Notation(later), Counter()) == {"model_year": [71.0]}
 
 
+def test_names_that_look_alike_are_never_read_from_one_column():
+    schema = Schema.infer(pd.DataFrame({"size": [1.5, 2.5, 4.1], "_size": [10.5, 20.5, 7.2]}))
+    later = pd.DataFrame({"SIZE": [2.0], "_SIZE": [9.0]})
+    assert schema.read(later, Notation(later), Counter()) == {"size": [2.0], "_size": [9.0]}
+    schema = Schema.infer(pd.DataFrame({"a_b": [1.5, 2.5, 4.1], "a b": [10.5, 20.5, 7.2]}))
+    later = pd.DataFrame({"A_B": [2.0], "A B": [9.0]})
+    with pytest.raises(ValueError, match="could be the model's 'a_b' or 'a b'"):
+        schema.read(later, Notation(later), Counter())
+
+
 def test_levels_are_shown_as_they_were_written():
     frame = pd.DataFrame({"town": [None, "McLean", "MCLEAN", " Ames", "mclean", "AMES"] * 5})
     assert Schema.infer(frame).columns[0].spellings == ["McLean", "Ames"]

@@ -1,6 +1,7 @@
 """Cells and names as text: what counts as missing, and which spellings mean the same."""
 
 import difflib
+import re
 import unicodedata
 from collections.abc import Iterable
 from typing import Any
@@ -80,8 +81,9 @@ def as_labels(
 
 
 def fold_name(name: Any) -> str:
-    plain = unicodedata.normalize("NFKC", str(name)).strip(_PADDING)
-    return " ".join(plain.casefold().replace("_", " ").split())
+    """An underscore between words is a space; "_id" and "id" stay two names."""
+    plain = unicodedata.normalize("NFKC", str(name)).strip(_PADDING).casefold()
+    return " ".join(re.sub(r"(?<=[^\W_])_(?=[^\W_])", " ", plain).split())
 
 
 def find_column(name: Any, columns: Iterable[Any]) -> Any:

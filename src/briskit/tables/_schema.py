@@ -123,6 +123,10 @@ class Schema(Storable):
         if missing := [name for name, match in found.items() if match is None]:
             listed = ", ".join(map(repr, missing[:10])) + (", ..." if len(missing) > 10 else "")
             raise ValueError(f"The table lacks {len(missing)} of the model's columns: {listed}.")
+        for match, count in Counter(found.values()).items():
+            if count > 1:
+                rivals = " or ".join(repr(name) for name in found if found[name] == match)
+                raise ValueError(f"Column {match!r} could be the model's {rivals}. Rename it.")
         # Another separator means another program, which may write its numbers another way too.
         alike = notation.separator == self.separator
         notation.habits = {found[c.name]: c.habit for c in self.used if alike or c.kind == "date"}
