@@ -19,7 +19,7 @@ from briskit.ensemble._boosting.records import (
     SEARCH,
     UPDATE,
 )
-from briskit.ensemble._boosting.splitting import choose_cut, score_column
+from briskit.ensemble._boosting.splitting import choose_cut, row_count, score_column
 
 _WORK_PER_CALL = 2**28  # rows times columns
 
@@ -67,8 +67,9 @@ def work(
             first_shard, stop_shard = 0, job.n_members
         elif job.step < SEARCH and job.shares_rows and job.searches:
             stop = n_groups
-        for turn in range(first << job.fills_both, stop << job.fills_both):
-            group, side = turn >> job.fills_both, turn & job.fills_both
+        n_sides = 2 if job.fills_both else 1
+        for turn in range(first * n_sides, stop * n_sides):
+            group, side = turn // n_sides, turn % n_sides
             filled = job.larger if side else job.smaller
             if job.fills_both and not tree.nodes[filled].may_split:
                 continue
@@ -94,7 +95,7 @@ def work(
 
 @inlined
 def _work_of_search(job: Any, bins: Any, tree: Any) -> int:
-    n_rows = tree.nodes[job.smaller].hessian & ((1 << job.count_bits) - 1)
+    n_rows = row_count(job, tree.nodes[job.smaller].hessian)
     return (n_rows + 512) * (len(bins.feature) + 8) // job.n_members
 
 

@@ -9,7 +9,7 @@ from briskit._engines.ordering import heap_push
 from briskit._runtime.compile import inlined
 from briskit._runtime.random import random_below
 from briskit.ensemble._boosting.objectives import GRADIENT, HESSIAN
-from briskit.ensemble._boosting.splitting import TIE, leaf_terms, score_shift
+from briskit.ensemble._boosting.splitting import TIE, leaf_terms, row_count, score_shift
 from briskit.tree._harvest import breadth_first
 
 
@@ -69,8 +69,7 @@ def queue_or_close(job: Any, index: int, scores: np.ndarray, tree: Any) -> None:
         tree.free[job.n_free] = node.histogram
         job.n_free += 1
         return
-    count = node.hessian & ((1 << job.count_bits) - 1)
-    tree.priorities[index] = best - own if job.best_first else -count
+    tree.priorities[index] = best - own if job.best_first else -row_count(job, node.hessian)
     heap_push(tree.waiting, job.n_waiting, tree.priorities, index)
     job.n_waiting += 1
 
@@ -78,7 +77,7 @@ def queue_or_close(job: Any, index: int, scores: np.ndarray, tree: Any) -> None:
 @inlined
 def add_children(job: Any, gradient: int, hessian: int, direction: int, tree: Any) -> None:
     """Give the parent children, of which the left has this pair."""
-    parent, first, count_mask = tree.nodes[job.parent], job.n_nodes, (1 << job.count_bits) - 1
+    parent, first = tree.nodes[job.parent], job.n_nodes
     other_gradient, other_hessian = parent.gradient - gradient, parent.hessian - hessian
     middle = leaf_terms(job, parent, gradient, hessian)[0] / 2
     middle += leaf_terms(job, parent, other_gradient, other_hessian)[0] / 2
@@ -93,14 +92,14 @@ def add_children(job: Any, gradient: int, hessian: int, direction: int, tree: An
         child.lower = middle if direction * (2 * side - 1) > 0 else parent.lower
         child.upper = middle if direction * (2 * side - 1) < 0 else parent.upper
         child.may_split = (
-            ((child.hessian & count_mask) >= 2 * job.min_rows)
+            (row_count(job, child.hessian) >= 2 * job.min_rows)
             & (child.depth < job.max_depth)
             & (job.n_nodes < 2 * job.max_leaves - 1)
         )
         job.searches |= child.may_split
-    left_is_larger = (hessian & count_mask) > (other_hessian & count_mask)
+    left_is_larger = row_count(job, hessian) > row_count(job, other_hessian)
     job.smaller, job.larger = first + left_is_larger, first + 1 - left_is_larger
-    job.fills_both = (parent.hessian & count_mask) < job.keep_from
+    job.fills_both = row_count(job, parent.hessian) < job.keep_from
     job.n_free -= 1
     tree.nodes[job.larger].histogram = parent.histogram
     tree.nodes[job.smaller].histogram = tree.free[job.n_free]

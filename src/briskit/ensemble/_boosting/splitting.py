@@ -18,6 +18,12 @@ _SCORES, _KEYS, _ORDER, _SUMS, _USED = range(5)  # lines of scratch
 
 
 @inlined
+def row_count(job: Any, hessian: int) -> int:
+    """The rows that a pair sums, from the low bits of its hessian."""
+    return hessian & ((1 << job.count_bits) - 1)
+
+
+@inlined
 def leaf_terms(job: Any, node: Any, gradient: int, hessian: int) -> tuple[float, float]:
     """The value, within the node's bounds, and the score of a pair."""
     curvature = (hessian >> job.count_bits) + job.l2 * job.hessian_scale + 1e-300

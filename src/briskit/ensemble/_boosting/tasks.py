@@ -13,7 +13,7 @@ from briskit.ensemble._boosting.histograms import (
     fix_pairs,
     plant_rows,
 )
-from briskit.ensemble._boosting.splitting import TIE, score_column
+from briskit.ensemble._boosting.splitting import TIE, row_count, score_column
 
 
 @inlined
@@ -100,7 +100,7 @@ def search_column(
     column = digit[0]
     start, size = 2 * bins.starts[column], 2 * (bins.starts[column + 1] - bins.starts[column])
     node = tree.nodes[job.larger if filled else job.smaller]
-    is_kept = (node.hessian & ((1 << job.count_bits) - 1)) >= job.keep_from
+    is_kept = row_count(job, node.hessian) >= job.keep_from
     line, at = (node.histogram, start) if is_kept else (len(tree.free) + member, 0)
     own = tree.histograms[line, at : at + size]
     accumulate(cells, digit[1], digit[2], own)
